@@ -1,0 +1,30 @@
+//! What MCP clients and servers share: messages, errors, headers, framing, schema validation and
+//! every way in which the protocol's revisions differ.
+//!
+//! Nothing here touches a socket, a clock or a runtime. Applications use these types through
+//! `rondo-mcp`.
+
+pub mod downgrade;
+pub mod encode;
+mod envelope;
+mod error;
+pub mod headers;
+mod id;
+pub mod lines;
+mod message;
+pub mod model;
+pub mod names;
+mod revision;
+mod schema;
+mod template;
+
+pub use envelope::MAX_DEPTH;
+pub use error::RpcError;
+pub use id::RequestId;
+pub use message::{Malformed, Message, Notification, Params, Request, Response, split_batch};
+pub use revision::Revision;
+pub use schema::{Schema, SchemaError, Violation};
+pub use template::{TemplateError, UriTemplate};
+
+/// A JSON object that keeps its members in order.
+pub type JsonObject = serde_json::Map<String, serde_json::Value>;

@@ -1,0 +1,309 @@
+//! Incoming JSON-RPC messages. Each shares the bytes that it arrived in and decodes on demand.
+
+use std::{borrow::Cow, fmt};
+
+use bytes::Bytes;
+use bytestring::ByteString;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::{
+    MAX_DEPTH, RequestId, RpcError,
+    envelope::{Member, Outline, is_too_deep},
+    error::excerpt,
+    names::method,
+};
+
+/// One message, told apart by its members.
+#[derive(Clone, Debug)]
+pub enum Message {
+    /// It has a method and an id.
+    Request(Request),
+    /// It has a method and no id.
+    Notification(Notification),
+    /// It has a result or an error.
+    Response(Response),
+}
+
+/// A message that expects a response.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// What the response must echo.
+    pub id: RequestId,
+    /// The method and its parameters.
+    pub params: Params,
+}
+
+/// A message that expects none.
+#[derive(Clone, Debug)]
+pub struct Notification {
+    /// The method and its parameters.
+    pub params: Params,
+}
+
+/// The answer to a request.
+#[derive(Clone, Debug)]
+pub struct Response {
+    /// Absent when the peer could not read the request's id.
+    pub id: Option<RequestId>,
+    outcome: Result<ByteString, RpcError>,
+}
+
+/// Why some bytes are not a message.
+#[derive(Clone, Debug)]
+pub struct Malformed {
+    /// The id, if it could be read.
+    pub id: Option<RequestId>,
+    /// The error to answer with.
+    pub error: RpcError,
+    /// False for what was meant as a notification or a response: those are never answered.
+    pub expects_reply: bool,
+}
+
+/// The method and parameters of a request or notification. A member that is `null` is absent.
+#[derive(Clone)]
+pub struct Params {
+    text: ByteString,
+    outline: Outline,
+    /// Set only when the method is written with escapes.
+    unescaped_method: Option<Box<str>>,
+}
+
+impl Message {
+    /// Reads one message. A byte order mark before it is skipped.
+    pub fn parse(bytes: Bytes) -> Result<Self, Malformed> {
+        let text = ByteString::try_from(without_bom(bytes)).map_err(Malformed::unparsable)?;
+        let mut outline = Outline::default();
+        if let Err(error) = outline.read(&text) {
+            return Err(Malformed::explain(&text, &error));
+        }
+        let refuse =
+            |cause: &str| Malformed::new(&text, &outline, RpcError::invalid_request(cause));
+        if outline.repeats_any() {
+            return Err(refuse("A member of the message appears twice"));
+        }
+        if outline.get(&text, Member::Jsonrpc) != Some("\"2.0\"") {
+            return Err(refuse("`jsonrpc` must be \"2.0\""));
+        }
+        let id = outline.get(&text, Member::Id).map(RequestId::from_json);
+        let Some(method) = outline.get(&text, Member::Method) else {
+            let member = |member| outline.get(&text, member);
+            let outcome = match (member(Member::Error).filter(is_set), member(Member::Result)) {
+                (Some(error), _) => Err(serde_json::from_str(error)
+                    .map_err(|error| refuse(&format!("`error` is unreadable: {error}")))?),
+                (None, Some(result)) => Ok(text.slice_ref(result)),
+                (None, None) => {
+                    return Err(refuse("A message needs `method`, `result` or `error`"));
+                }
+            };
+            return Ok(Self::Response(Response { id: id.flatten(), outcome }));
+        };
+        let unescaped_method = match string(method) {
+            Some(Cow::Borrowed(_)) => None,
+            Some(Cow::Owned(method)) => Some(method.into()),
+            None => return Err(refuse("`method` must be a string")),
+        };
+        if is_too_deep(text.as_bytes()) {
+            return Err(refuse(&format!("The message nests deeper than {MAX_DEPTH} levels")));
+        }
+        if id == Some(None) {
+            return Err(refuse("`id` must be a string or an integer"));
+        }
+        let params = Params { text, outline, unescaped_method };
+        Ok(match id.flatten() {
+            Some(id) => Self::Request(Request { id, params }),
+            None => Self::Notification(Notification { params }),
+        })
+    }
+}
+
+/// The elements of a JSON-RPC batch, or `None` if `bytes` do not start an array.
+pub fn split_batch(bytes: &Bytes, most: usize) -> Option<Result<Vec<Bytes>, Malformed>> {
+    let json = bytes.strip_prefix(BOM).unwrap_or(bytes);
+    if json.trim_ascii_start().first() != Some(&b'[') {
+        return None;
+    }
+    Some(match serde_json::from_slice::<Vec<&RawValue>>(json) {
+        Ok(all) if (1..=most).contains(&all.len()) => {
+            Ok(all.iter().map(|one| bytes.slice_ref(one.get().as_bytes())).collect())
+        }
+        Ok(_) => {
+            Err(RpcError::invalid_request(format!("A batch holds 1 to {most} messages")).into())
+        }
+        Err(error) => Err(Malformed::unparsable(error)),
+    })
+}
+
+impl Response {
+    /// The result as JSON text, or the error.
+    pub fn result(&self) -> Result<&str, &RpcError> {
+        self.outcome.as_deref()
+    }
+}
+
+impl Params {
+    /// The method's name.
+    pub fn method(&self) -> &str {
+        self.unescaped_method.as_deref().unwrap_or_else(|| {
+            self.member(Member::Method).map_or("", |quoted| &quoted[1..quoted.len() - 1])
+        })
+    }
+
+    /// The whole message as it arrived.
+    pub fn message(&self) -> &str {
+        &self.text
+    }
+
+    /// `params` as JSON text, `{}` if absent. This reads the message again.
+    pub fn raw(&self) -> &str {
+        let mut outline = Outline::default();
+        let found = outline.read_shallow(&self.text).ok();
+        found.and_then(|()| outline.get(&self.text, Member::Params)).filter(is_set).unwrap_or("{}")
+    }
+
+    /// Decodes `params`.
+    pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T, RpcError> {
+        serde_json::from_str(self.raw()).map_err(|error| {
+            RpcError::invalid_params(format!("Invalid params: {}", excerpt(&error.to_string())))
+        })
+    }
+
+    /// What the request is aimed at, if its method has such a thing: the key in `params`, and the
+    /// string there. `Mcp-Name` mirrors it.
+    pub fn target(&self) -> Option<(&'static str, Option<Cow<'_, str>>)> {
+        let (key, member) = match self.method() {
+            method::CALL_TOOL | method::GET_PROMPT => ("name", Member::Name),
+            method::READ_RESOURCE => ("uri", Member::Uri),
+            _ => return None,
+        };
+        Some((key, self.member(member).and_then(string)))
+    }
+
+    /// `arguments` as JSON text, `{}` if absent.
+    pub fn arguments(&self) -> &str {
+        self.member(Member::Arguments).unwrap_or("{}")
+    }
+
+    /// `inputResponses` as JSON text.
+    pub fn input_responses(&self) -> Option<&str> {
+        self.member(Member::InputResponses)
+    }
+
+    /// `requestState`. One that is not a string is given as its JSON text.
+    pub fn request_state(&self) -> Option<Cow<'_, str>> {
+        self.text_of(Member::RequestState)
+    }
+
+    /// The revision named in `_meta`. One that is not a string is given as its JSON text.
+    pub fn protocol_version(&self) -> Option<Cow<'_, str>> {
+        self.text_of(Member::ProtocolVersion)
+    }
+
+    /// The client's identity in `_meta`, as JSON text.
+    pub fn client_info(&self) -> Option<&str> {
+        self.member(Member::ClientInfo)
+    }
+
+    /// The client's capabilities in `_meta`, as JSON text.
+    pub fn client_capabilities(&self) -> Option<&str> {
+        self.member(Member::ClientCapabilities)
+    }
+
+    /// The log level in `_meta`, as JSON text.
+    pub fn log_level(&self) -> Option<&str> {
+        self.member(Member::LogLevel)
+    }
+
+    /// The progress token in `_meta`.
+    pub fn progress_token(&self) -> Option<RequestId> {
+        self.member(Member::ProgressToken).and_then(RequestId::from_json)
+    }
+
+    fn member(&self, member: Member) -> Option<&str> {
+        self.outline.get(&self.text, member).filter(is_set)
+    }
+
+    fn text_of(&self, member: Member) -> Option<Cow<'_, str>> {
+        self.member(member).map(|json| string(json).unwrap_or(Cow::Borrowed(json)))
+    }
+}
+
+impl fmt::Debug for Params {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Params").field("method", &self.method()).finish_non_exhaustive()
+    }
+}
+
+impl Malformed {
+    /// For a message longer than `limit` bytes, of which only both ends were kept.
+    pub fn oversized(head: &[u8], tail: &[u8], limit: usize) -> Self {
+        let head = String::from_utf8_lossy(head);
+        let mut outline = Outline::default();
+        // The text is cut off, so this always fails, having noted what came before.
+        outline.read_shallow(&head).ok();
+        let message = format!("The message is larger than the limit of {limit} bytes");
+        let mut malformed = Self::new(&head, &outline, RpcError::invalid_request(message));
+        malformed.id = malformed.id.or_else(|| trailing_id(&String::from_utf8_lossy(tail)));
+        malformed.expects_reply = !outline.has(Member::Result) && !outline.has(Member::Error);
+        malformed
+    }
+
+    fn new(text: &str, outline: &Outline, error: RpcError) -> Self {
+        let id = outline.get(text, Member::Id).filter(|_| !outline.repeats(Member::Id));
+        let expects_reply = match outline.get(text, Member::Method) {
+            Some(method) => outline.has(Member::Id) || !method.starts_with('"'),
+            None => !outline.has(Member::Result) && !outline.has(Member::Error),
+        };
+        Self { id: id.and_then(RequestId::from_json), error, expects_reply }
+    }
+
+    fn unparsable(cause: impl fmt::Display) -> Self {
+        RpcError::new(RpcError::PARSE_ERROR, format!("Parse error: {cause}")).into()
+    }
+
+    /// Tells broken JSON from JSON of the wrong shape, and finds the id of the latter.
+    fn explain(text: &str, error: &serde_json::Error) -> Self {
+        if let Err(error) = serde_json::from_str::<&RawValue>(text) {
+            return Self::unparsable(error);
+        }
+        let mut outline = Outline::default();
+        let structured = outline.read_shallow(text).is_ok()
+            && outline
+                .get(text, Member::Params)
+                .is_some_and(|params| params.starts_with(['{', '[']));
+        let code = if structured { RpcError::INVALID_PARAMS } else { RpcError::INVALID_REQUEST };
+        Self::new(text, &outline, RpcError::new(code, excerpt(&error.to_string())))
+    }
+}
+
+impl From<RpcError> for Malformed {
+    fn from(error: RpcError) -> Self {
+        Self { id: None, error, expects_reply: true }
+    }
+}
+
+/// The official TypeScript SDK writes `id` last, so it is at the very end of a long message.
+fn trailing_id(tail: &str) -> Option<RequestId> {
+    let (before, value) = tail.trim_end().strip_suffix('}')?.rsplit_once("\"id\":")?;
+    before.trim_end().ends_with(',').then(|| RequestId::from_json(value.trim()))?
+}
+
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
+fn without_bom(bytes: Bytes) -> Bytes {
+    if bytes.starts_with(BOM) { bytes.slice(BOM.len()..) } else { bytes }
+}
+
+fn is_set(json: &&str) -> bool {
+    *json != "null"
+}
+
+/// The string that valid JSON text holds, if it is one.
+fn string(json: &str) -> Option<Cow<'_, str>> {
+    let inner = json.strip_prefix('"')?.strip_suffix('"')?;
+    if inner.as_bytes().contains(&b'\\') {
+        serde_json::from_str(json).ok().map(Cow::Owned)
+    } else {
+        Some(Cow::Borrowed(inner))
+    }
+}

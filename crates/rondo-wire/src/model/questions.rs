@@ -1,0 +1,297 @@
+//! What a server asks of a client, and the answers.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _, ser::SerializeMap};
+use serde_json::Value;
+
+use super::{ClientCapabilities, Content, Role, ToolInfo};
+use crate::{JsonObject, Schema, names::method};
+
+/// One question. In JSON it is `{"method": ..., "params": ...}`.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Question {
+    /// The user fills in a form. The answer is an [`Elicited`].
+    Form(Form),
+    /// The user agrees to open a page. The answer is an [`Elicited`] with no content.
+    Url(UrlRequest),
+    /// The client's model writes a message. The answer is a [`Sampled`].
+    Sampling(Box<SamplingRequest>),
+    /// The client lists its roots. The answer is a [`Roots`].
+    Roots,
+}
+
+impl Question {
+    /// Reads a question from its method and parameters.
+    pub fn from_parts(method: &str, mut params: JsonObject) -> serde_json::Result<Self> {
+        use serde_json::from_value;
+        match method {
+            method::ELICIT => match params.shift_remove("mode").unwrap_or_default() {
+                mode if mode == "url" => from_value(params.into()).map(Self::Url),
+                mode if mode == "form" || mode.is_null() => {
+                    from_value(params.into()).map(Self::Form)
+                }
+                mode => Err(serde_json::Error::custom(format!("unknown elicitation mode {mode}"))),
+            },
+            method::SAMPLE => from_value(params.into()).map(Self::Sampling),
+            method::LIST_ROOTS => Ok(Self::Roots),
+            _ => Err(serde_json::Error::custom(format!("{method:?} is not a question"))),
+        }
+    }
+
+    /// The method that asks it.
+    pub fn method(&self) -> &'static str {
+        match self {
+            Self::Form(_) | Self::Url(_) => method::ELICIT,
+            Self::Sampling(_) => method::SAMPLE,
+            Self::Roots => method::LIST_ROOTS,
+        }
+    }
+
+    /// The parameters that ask it.
+    pub fn params(&self) -> impl Serialize + '_ {
+        #[derive(Serialize)]
+        #[serde(tag = "mode", rename_all = "lowercase")]
+        enum Params<'a> {
+            Form(&'a Form),
+            Url(&'a UrlRequest),
+            #[serde(untagged)]
+            Sampling(&'a SamplingRequest),
+            #[serde(untagged)]
+            Roots {},
+        }
+        match self {
+            Self::Form(form) => Params::Form(form),
+            Self::Url(url) => Params::Url(url),
+            Self::Sampling(request) => Params::Sampling(request),
+            Self::Roots => Params::Roots {},
+        }
+    }
+
+    /// The path of the capability that `client` lacks for this question, if any.
+    pub fn lacking(&self, client: &ClientCapabilities) -> Option<&'static [&'static str]> {
+        let path: &[&str] = match self {
+            Self::Form(_) => return (!client.forms()).then_some(&["elicitation", "form"]),
+            Self::Url(_) => &["elicitation", "url"],
+            Self::Sampling(request) if request.tools.is_some() || request.tool_choice.is_some() => {
+                &["sampling", "tools"]
+            }
+            Self::Sampling(_) => &["sampling"],
+            Self::Roots => &["roots"],
+        };
+        (!client.has(path)).then_some(path)
+    }
+}
+
+impl Serialize for Question {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(Some(2))?;
+        map.serialize_entry("method", self.method())?;
+        map.serialize_entry("params", &self.params())?;
+        map.end()
+    }
+}
+
+impl<'de> Deserialize<'de> for Question {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Parts {
+            method: String,
+            params: Option<JsonObject>,
+        }
+        let Parts { method, params } = Parts::deserialize(deserializer)?;
+        Self::from_parts(&method, params.unwrap_or_default()).map_err(D::Error::custom)
+    }
+}
+
+wire_struct! {
+    /// A form for the user. Never ask for a secret with one: use a URL.
+    Form {
+        /// What is asked, and why.
+        message: String,
+        /// The fields.
+        requested_schema: Schema,
+    }
+    optional {
+        /// Data of extensions.
+        #[serde(rename = "_meta")]
+        meta: JsonObject,
+    }
+    keeps extra
+}
+
+wire_struct! {
+    /// A page for the user to open.
+    UrlRequest {
+        /// Why it is needed.
+        message: String,
+        /// The page.
+        url: String,
+    }
+    optional {
+        /// Data of extensions.
+        #[serde(rename = "_meta")]
+        meta: JsonObject,
+    }
+    keeps extra
+}
+
+/// What the user did with a form or a URL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    /// Submitted or agreed.
+    Accept,
+    /// Said no.
+    Decline,
+    /// Dismissed it without choosing.
+    Cancel,
+}
+
+wire_struct! {
+    /// The answer to a form or a URL.
+    Elicited {
+        /// What the user did.
+        action: Action,
+    }
+    optional {
+        /// The fields of an accepted form.
+        content: JsonObject,
+        /// Data of extensions.
+        #[serde(rename = "_meta")]
+        meta: JsonObject,
+    }
+}
+
+impl Elicited {
+    /// A submitted form.
+    pub fn accept(content: JsonObject) -> Self {
+        Self { content: Some(content), ..Self::new(Action::Accept) }
+    }
+}
+
+wire_struct! {
+    /// A request for a message from the client's model.
+    SamplingRequest {
+        /// The conversation so far.
+        messages: Vec<SamplingMessage>,
+        /// The most tokens to write.
+        max_tokens: u32,
+    }
+    optional {
+        /// The system prompt that the server would like.
+        system_prompt: String,
+        /// Hints and priorities for choosing a model.
+        model_preferences: JsonObject,
+        /// How random the output is.
+        temperature: f64,
+        /// Text at which to stop.
+        stop_sequences: Vec<String>,
+        /// Tools that the model may use.
+        tools: Vec<ToolInfo>,
+        /// Whether it must use one.
+        tool_choice: JsonObject,
+        /// Data of extensions.
+        #[serde(rename = "_meta")]
+        meta: JsonObject,
+    }
+    keeps extra
+}
+
+impl SamplingRequest {
+    /// A conversation of one message from the user.
+    pub fn prompt(text: impl Into<String>, max_tokens: u32) -> Self {
+        Self::new([SamplingMessage::new(Role::User, [Content::text(text)])], max_tokens)
+    }
+}
+
+wire_struct! {
+    /// One message of a conversation with a model.
+    SamplingMessage {
+        /// Who says it.
+        role: Role,
+        /// What is said.
+        #[serde(with = "one_or_many")]
+        content: Vec<Content>,
+    }
+    optional {
+        /// Data of extensions.
+        #[serde(rename = "_meta")]
+        meta: JsonObject,
+    }
+}
+
+wire_struct! {
+    /// What the client's model wrote.
+    Sampled {
+        /// Who says it.
+        role: Role,
+        /// What is said.
+        #[serde(with = "one_or_many")]
+        content: Vec<Content>,
+        /// The model's name.
+        model: String,
+    }
+    optional {
+        /// Why it stopped, such as `endTurn` or `maxTokens`.
+        stop_reason: String,
+        /// Data of extensions.
+        #[serde(rename = "_meta")]
+        meta: JsonObject,
+    }
+}
+
+impl Sampled {
+    /// All blocks of text, joined.
+    pub fn text(&self) -> String {
+        self.content.iter().filter_map(Content::as_text).collect()
+    }
+}
+
+wire_struct! {
+    /// The folders that the client works in.
+    Roots {
+        /// One for each folder.
+        roots: Vec<Root>,
+    }
+    optional {}
+}
+
+wire_struct! {
+    /// A folder that the client works in.
+    Root {
+        /// A `file://` URI.
+        uri: String,
+    }
+    optional {
+        /// The name for people.
+        name: String,
+        /// Data of extensions.
+        #[serde(rename = "_meta")]
+        meta: JsonObject,
+    }
+}
+
+/// One block is written without an array, which is the only form that every revision reads.
+mod one_or_many {
+    use super::*;
+
+    pub(super) fn serialize<S: Serializer>(
+        all: &[Content],
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        match all {
+            [one] => one.serialize(serializer),
+            _ => all.serialize(serializer),
+        }
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        json: D,
+    ) -> Result<Vec<Content>, D::Error> {
+        let all = match Value::deserialize(json)? {
+            all @ Value::Array(_) => all,
+            one => Value::Array(vec![one]),
+        };
+        serde_json::from_value(all).map_err(D::Error::custom)
+    }
+}

@@ -1,0 +1,69 @@
+//! The protocol's method names and reserved `_meta` keys.
+
+macro_rules! names {
+    ($($constant:ident = $name:literal,)*) => {
+        $(#[doc = concat!("`", $name, "`")] pub const $constant: &str = $name;)*
+    };
+}
+
+/// Requests and notifications.
+pub mod method {
+    names! {
+        DISCOVER = "server/discover",
+        LIST_TOOLS = "tools/list",
+        CALL_TOOL = "tools/call",
+        LIST_PROMPTS = "prompts/list",
+        GET_PROMPT = "prompts/get",
+        LIST_RESOURCES = "resources/list",
+        LIST_TEMPLATES = "resources/templates/list",
+        READ_RESOURCE = "resources/read",
+        COMPLETE = "completion/complete",
+        LISTEN = "subscriptions/listen",
+        ELICIT = "elicitation/create",
+        SAMPLE = "sampling/createMessage",
+        LIST_ROOTS = "roots/list",
+        ACKNOWLEDGED = "notifications/subscriptions/acknowledged",
+        CANCELLED = "notifications/cancelled",
+        PROGRESS = "notifications/progress",
+        LOG = "notifications/message",
+        TOOLS_CHANGED = "notifications/tools/list_changed",
+        PROMPTS_CHANGED = "notifications/prompts/list_changed",
+        RESOURCES_CHANGED = "notifications/resources/list_changed",
+        RESOURCE_UPDATED = "notifications/resources/updated",
+    }
+
+    // Only revisions before 2026-07-28 have these.
+    names! {
+        INITIALIZE = "initialize",
+        INITIALIZED = "notifications/initialized",
+        PING = "ping",
+        SET_LOG_LEVEL = "logging/setLevel",
+        SUBSCRIBE = "resources/subscribe",
+        UNSUBSCRIBE = "resources/unsubscribe",
+        ROOTS_CHANGED = "notifications/roots/list_changed",
+    }
+}
+
+/// Keys of `_meta`.
+pub mod meta {
+    names! {
+        PROTOCOL_VERSION = "io.modelcontextprotocol/protocolVersion",
+        CLIENT_INFO = "io.modelcontextprotocol/clientInfo",
+        CLIENT_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities",
+        LOG_LEVEL = "io.modelcontextprotocol/logLevel",
+        SERVER_INFO = "io.modelcontextprotocol/serverInfo",
+        SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId",
+        PROGRESS_TOKEN = "progressToken",
+    }
+}
+
+/// HTTP headers, in lower case.
+pub mod header {
+    names! {
+        PROTOCOL_VERSION = "mcp-protocol-version",
+        METHOD = "mcp-method",
+        NAME = "mcp-name",
+        PARAM_PREFIX = "mcp-param-",
+        SESSION_ID = "mcp-session-id",
+    }
+}
