@@ -59,6 +59,11 @@ impl<'a> Object<'a> {
         }
     }
 
+    /// Leaves the object open, ready for members that were written elsewhere.
+    pub fn separate(mut self) {
+        self.next();
+    }
+
     /// Closes the object.
     #[inline]
     pub fn end(self) {

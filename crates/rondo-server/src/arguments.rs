@@ -1,0 +1,35 @@
+//! From JSON text to a handler's types.
+
+use rondo_wire::Schema;
+use schemars::JsonSchema;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+
+/// The arguments of a handler that takes none.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+pub struct NoArgs {}
+
+/// Validates and decodes arguments. Only those that fail are looked at again, to convert what the
+/// schema makes unambiguous or else to name the field at fault.
+pub(crate) fn decode<T: DeserializeOwned>(schema: &Schema, json: &str) -> Result<T, String> {
+    if schema.validate(json).is_ok()
+        && let Ok(arguments) = serde_json::from_str(json)
+    {
+        return Ok(arguments);
+    }
+    let json = coerced(schema, json)?;
+    let mut json = serde_json::Deserializer::from_str(&json);
+    serde_path_to_error::deserialize(&mut json).map_err(|error| {
+        let cause = error.inner().to_string();
+        let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+        format!("`{}`: {cause:.300}", error.path())
+    })
+}
+
+fn coerced(schema: &Schema, json: &str) -> Result<String, String> {
+    let mut value: Value = serde_json::from_str(json).map_err(|error| error.to_string())?;
+    schema.coerce(&mut value);
+    let json = value.to_string();
+    schema.validate(&json).map_err(|violation| violation.to_string())?;
+    Ok(json)
+}

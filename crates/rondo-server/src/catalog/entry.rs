@@ -1,0 +1,195 @@
+//! What tools, prompts and resources have in common.
+
+use std::{any::TypeId, sync::Arc};
+
+use rondo_wire::{RpcError, Schema};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::completion::Completer;
+use crate::{Context, Reply, Result, arguments, dispatch::Work, journal::StepHabits};
+
+type Handler = Arc<dyn Fn(&Context, &Schema, &str) -> Result<Work, String> + Send + Sync>;
+type Visibility = Arc<dyn Fn(&Context) -> bool + Send + Sync>;
+
+pub(super) trait Entry {
+    /// What errors call it.
+    const NOUN: &str;
+
+    fn key(&self) -> &str;
+
+    fn common(&self) -> &Common;
+
+    /// Its place in a list, in the shape of 2026-07-28.
+    fn describe(&self) -> Value;
+
+    /// Checks it, and works out what each call would otherwise have to.
+    fn prepare(&mut self) -> Result<(), String>;
+}
+
+#[derive(Clone)]
+pub(super) struct Common {
+    pub(super) schema: Schema,
+    handler: Handler,
+    pub(super) visibility: Option<Visibility>,
+    pub(super) needs: Vec<(TypeId, &'static str)>,
+    pub(super) completers: Vec<(String, Completer)>,
+    pub(super) habits: Arc<StepHabits>,
+}
+
+impl Common {
+    pub(super) fn new<A, F>(
+        schema: Schema,
+        handler: impl Fn(Context, A) -> F + Send + Sync + 'static,
+        into_reply: fn(F::Output) -> Result<Reply>,
+    ) -> Self
+    where
+        A: DeserializeOwned,
+        F: Future + Send + 'static,
+    {
+        let handler: Handler = Arc::new(move |cx, schema, json| {
+            let work = handler(cx.clone(), arguments::decode(schema, json)?);
+            Ok(Box::pin(async move { into_reply(work.await) }))
+        });
+        let (visibility, needs, completers, habits) = Default::default();
+        Self { schema, handler, visibility, needs, completers, habits }
+    }
+
+    pub(super) fn is_visible(&self, cx: &Context) -> bool {
+        self.visibility.as_ref().is_none_or(|visible| visible(cx))
+    }
+
+    /// Starts the handler, or says what is wrong with the arguments.
+    pub(super) fn start(&self, cx: &Context, arguments: &str) -> Result<Work, String> {
+        let work = (self.handler)(cx, &self.schema, arguments)?;
+        cx.0.habits.get_or_init(|| self.habits.clone());
+        Ok(work)
+    }
+
+    /// The names and schemas of the arguments.
+    pub(super) fn properties(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.schema.as_value()["properties"].as_object().into_iter().flatten()
+    }
+
+    pub(super) fn is_required(&self, name: &str) -> bool {
+        let required = self.schema.as_value()["required"].as_array();
+        required.is_some_and(|all| all.iter().any(|required| required == name))
+    }
+
+    /// `derived` schemas are also held to what real hosts accept.
+    pub(super) fn check_schema(&self, derived: bool) -> Result<(), String> {
+        let schema = self.schema.as_value();
+        let composed =
+            ["oneOf", "anyOf", "allOf"].iter().any(|keyword| schema.get(keyword).is_some());
+        match (derived, schema["type"] == "object") {
+            (true, object) if composed || !object => Err(
+                "its arguments must be a struct with named fields; put an enum or a list in a field".into(),
+            ),
+            (false, false) => Err(r#"its input schema must have "type": "object""#.into()),
+            _ => self.schema.compile().map_err(|error| error.to_string()),
+        }
+    }
+}
+
+pub(super) fn check_name(name: &str) -> Result<(), String> {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
+    if (1..=128).contains(&name.len()) && name.bytes().all(allowed) {
+        return Ok(());
+    }
+    Err("a name has 1 to 128 letters, digits, `_`, `-` and `.`".into())
+}
+
+/// The name or URI that a request is aimed at.
+pub(super) fn target(cx: &Context) -> Result<std::borrow::Cow<'_, str>, RpcError> {
+    match cx.params().target() {
+        Some((_, Some(target))) => Ok(target),
+        other => {
+            let key = other.map_or("name", |(key, _)| key);
+            Err(RpcError::invalid_params(format!("Invalid params: `{key}` must be a string")))
+        }
+    }
+}
+
+/// The methods that describe an entry with fields `info` and `common`.
+macro_rules! described {
+    ($entry:ident) => {
+        impl $entry {
+            /// Its name for people.
+            pub fn title(mut self, title: impl Into<String>) -> Self {
+                self.info.title = Some(title.into());
+                self
+            }
+
+            /// What it is for. Models choose by this.
+            pub fn description(mut self, description: impl Into<String>) -> Self {
+                self.info.description = Some(description.into());
+                self
+            }
+
+            /// Adds a picture for user interfaces.
+            pub fn icon(mut self, icon: impl Into<rondo_wire::model::Icon>) -> Self {
+                self.info.icons.get_or_insert_default().push(icon.into());
+                self
+            }
+
+            /// Adds a member to its `_meta`.
+            pub fn meta(
+                mut self,
+                key: impl Into<String>,
+                value: impl Into<serde_json::Value>,
+            ) -> Self {
+                self.info.meta.get_or_insert_default().insert(key.into(), value.into());
+                self
+            }
+
+            /// Offers it only to some callers. For the others it does not exist.
+            pub fn visible(
+                mut self,
+                to: impl Fn(&$crate::Context) -> bool + Send + Sync + 'static,
+            ) -> Self {
+                self.common.visibility = Some(std::sync::Arc::new(to));
+                self
+            }
+
+            /// Makes start-up fail unless the server has shared state of type `T`.
+            pub fn needs<T: 'static>(mut self) -> Self {
+                self.common.needs.push((std::any::TypeId::of::<T>(), std::any::type_name::<T>()));
+                self
+            }
+
+            /// Says that a step which a crash cut off may run again, with the same idempotency key.
+            pub fn resumable(mut self) -> Self {
+                self.common.habits = std::sync::Arc::new($crate::journal::StepHabits::resumable());
+                self
+            }
+        }
+
+        impl std::fmt::Debug for $entry {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.info.fmt(f)
+            }
+        }
+    };
+}
+
+/// The method that completes the arguments of an entry with a field `common`.
+macro_rules! completed {
+    ($entry:ident) => {
+        impl $entry {
+            /// Suggests values for an argument, best first. An enum is completed by itself.
+            pub fn complete<F>(
+                mut self,
+                argument: impl Into<String>,
+                suggest: impl Fn($crate::Context, $crate::Completing) -> F + Send + Sync + 'static,
+            ) -> Self
+            where
+                F: Future<Output = $crate::Result<Vec<String>>> + Send + 'static,
+            {
+                let suggest =
+                    std::sync::Arc::new(move |cx, typed| Box::pin(suggest(cx, typed)) as _);
+                self.common.completers.push((argument.into(), suggest));
+                self
+            }
+        }
+    };
+}

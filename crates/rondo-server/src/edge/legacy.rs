@@ -1,0 +1,176 @@
+//! The revisions before 2026-07-28: their own methods, and rounds played within one open request.
+
+use std::{sync::Arc, time::Duration};
+
+use rondo_wire::{
+    RequestId, RpcError, downgrade, encode,
+    model::{Cancelled, Change, ClientCapabilities, Initialized, LogLevel, Question},
+    names::method,
+};
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+use tokio::sync::oneshot;
+
+use super::{Handshake, Session};
+use crate::{
+    Context, Error, Kind, Reply, Result,
+    dispatch::report,
+    journal::{Answers, Pause, Played, Round, Source, play},
+    outbox::Outbox,
+    token,
+};
+
+/// A handshake is kept as long as its session, so it is held to less than other messages.
+const LARGEST_HANDSHAKE: usize = 64 << 10;
+/// The wait before a round that follows one with no questions.
+const RETRY_DELAY: Duration = Duration::from_millis(250);
+
+pub(super) async fn answer(cx: Context) -> Result<Reply, RpcError> {
+    use method::*;
+    match cx.params().method() {
+        PING => return Ok(Reply::empty()),
+        name @ (DISCOVER | LISTEN) => return Err(RpcError::method_not_found(name)),
+        INITIALIZE | SET_LOG_LEVEL | SUBSCRIBE | UNSUBSCRIBE => {
+            return Box::pin(change_session(&cx)).await.map_err(Error::into_rpc);
+        }
+        _ => {}
+    }
+    loop {
+        let pause = match play(&cx).await {
+            Ok(Played::Done(reply)) => return Ok(reply),
+            Ok(Played::Paused(pause)) => pause,
+            Err(error) if error.code == RpcError::MISSING_CAPABILITY => {
+                return report(&cx, Error::new(error.message));
+            }
+            Err(error) => return Err(error),
+        };
+        match Box::pin(ask_directly(&cx, &pause)).await {
+            Ok(answers) => *cx.round() = Round::resume(pause.journal, answers, Source::Memory),
+            Err(error) => return report(&cx, error),
+        }
+    }
+}
+
+async fn change_session(cx: &Context) -> Result<Reply> {
+    #[derive(Deserialize)]
+    struct Level {
+        level: LogLevel,
+    }
+    #[derive(Deserialize)]
+    struct Uri {
+        uri: String,
+    }
+    let name = cx.params().method();
+    let Some(session) = &cx.0.origin.session else {
+        return Err(RpcError::invalid_request(format!(
+            "`{name}` needs a session: send `initialize` first"
+        ))
+        .into());
+    };
+    match name {
+        method::INITIALIZE => return initialize(cx, session).await,
+        method::SET_LOG_LEVEL => session.set_log_level(cx.params().decode::<Level>()?.level),
+        _ if !cx.engine().offers(Kind::Resource) => {
+            return Err(RpcError::method_not_found(name).into());
+        }
+        _ => {
+            let change = Change::Resource(cx.params().decode::<Uri>()?.uri);
+            match name {
+                method::SUBSCRIBE => session.subscription.add(cx, change).await?,
+                _ => session.subscription.remove(&change),
+            }
+        }
+    }
+    Ok(Reply::empty())
+}
+
+async fn initialize(cx: &Context, session: &Session) -> Result<Reply> {
+    #[derive(Deserialize, Default)]
+    #[serde(rename_all = "camelCase", default)]
+    struct Offer {
+        capabilities: ClientCapabilities,
+        client_info: Value,
+    }
+    if cx.params().message().len() > LARGEST_HANDSHAKE {
+        let message = format!("`initialize` is larger than the limit of {LARGEST_HANDSHAKE} bytes");
+        return Err(RpcError::invalid_params(message).into());
+    }
+    let Offer { capabilities, client_info } = cx.params().decode()?;
+    let info = serde_json::from_value(client_info).ok();
+    session.agree(Handshake {
+        revision: cx.revision(),
+        capabilities,
+        info,
+        log_level: LogLevel::Info,
+    });
+    for change in [Change::Tools, Change::Prompts, Change::Resources] {
+        // A list that is not offered has no changes to miss.
+        session.subscription.add(cx, change).await.ok();
+    }
+    let server = &cx.engine().server;
+    let mut result =
+        Initialized::new(cx.revision().as_str(), cx.engine().capabilities(), server.info.clone());
+    result.instructions.clone_from(&server.instructions);
+    Reply::new(&result)
+}
+
+/// Sends a round's questions as requests, and waits for all their answers.
+async fn ask_directly(cx: &Context, Pause { questions, journal }: &Pause) -> Result<Answers> {
+    let gather = async {
+        if questions.is_empty() {
+            tokio::time::sleep(RETRY_DELAY).await;
+        }
+        let sent = questions.iter().map(|(_, question)| DirectQuestion::send(cx, question));
+        let mut answers = Answers::new();
+        for ((key, _), mut sent) in questions.iter().zip(sent.collect::<Result<Vec<_>>>()?) {
+            let answer = sent
+                .answer()
+                .await
+                .map_err(|cause| format!("The question `{key}` failed: {cause}"))?;
+            answers.insert(key.clone(), answer);
+        }
+        Ok(answers)
+    };
+    let answers = tokio::time::timeout(journal.remaining(), gather).await;
+    answers.map_err(|_| Error::new("The call expired while it waited for an answer"))?
+}
+
+/// A request to the client. Dropping it before its answer withdraws it.
+struct DirectQuestion<'a> {
+    id: RequestId,
+    session: &'a Session,
+    outbox: &'a Arc<Outbox>,
+    response: oneshot::Receiver<rondo_wire::Response>,
+}
+
+impl<'a> DirectQuestion<'a> {
+    fn send(cx: &'a Context, question: &Question) -> Result<Self> {
+        let outbox = cx.0.origin.outbox().filter(|outbox| !outbox.is_closed());
+        let (Some(session), Some(outbox)) = (&cx.0.origin.session, outbox) else {
+            return Err(Error::new(
+                "The client cannot be asked: that needs a session, and a response that is a stream",
+            ));
+        };
+        let name = token::random();
+        let params = downgrade::question(cx.revision(), question, &name)?;
+        let id = RequestId::Text(name.into());
+        let response = session.expect(id.clone());
+        outbox.push(|out| encode::call(out, Some(&id), question.method(), &params));
+        Ok(Self { id, session, outbox, response })
+    }
+
+    async fn answer(&mut self) -> Result<Box<RawValue>> {
+        let response = (&mut self.response).await.map_err(|_| "the client has gone")?;
+        let answer = response.result().map_err(|error| error.message.clone())?;
+        Ok(RawValue::from_string(answer.into())?)
+    }
+}
+
+impl Drop for DirectQuestion<'_> {
+    fn drop(&mut self) {
+        if self.session.stop_expecting(&self.id) {
+            let params = Cancelled::new(self.id.clone());
+            self.outbox.push(|out| encode::call(out, None, method::CANCELLED, &params));
+        }
+    }
+}

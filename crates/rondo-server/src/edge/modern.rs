@@ -1,0 +1,38 @@
+//! 2026-07-28: each round is a request of its own, and the journal travels sealed.
+
+use rondo_wire::{RpcError, names::method};
+
+use crate::{
+    Context, Reply, catalog,
+    journal::{Answers, Journal, Played, Round, Source, play},
+    reply::Body,
+};
+
+pub(super) async fn answer(cx: Context) -> Result<Reply, RpcError> {
+    if cx.0.origin.is_http() && cx.params().method() == method::CALL_TOOL {
+        catalog::check_param_headers(&cx)?;
+    }
+    resume(&cx)?;
+    match play(&cx).await? {
+        Played::Done(reply) => Ok(reply),
+        Played::Paused(pause) => {
+            let state = cx.engine().sealer.seal(&cx, &pause.journal)?;
+            Ok(Reply::of(Body::Round { questions: pause.questions, state }, None))
+        }
+    }
+}
+
+fn resume(cx: &Context) -> Result<(), RpcError> {
+    let (state, answers) = (cx.params().request_state(), cx.params().input_responses());
+    if state.is_none() && answers.is_none() || cx.params().target().is_none() {
+        return Ok(());
+    }
+    let answers = answers.map_or(Ok(Answers::new()), serde_json::from_str).map_err(|_| {
+        RpcError::invalid_params("Invalid params: `inputResponses` must be an object")
+    })?;
+    *cx.round() = match state {
+        Some(state) => Round::resume(cx.engine().sealer.open(cx, &state)?, answers, Source::Sealed),
+        None => Round::resume(Journal::default(), answers, Source::First),
+    };
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! A server that is running on one transport.
+
+use std::sync::Arc;
+
+use rondo_wire::{Revision, model::ServerCapabilities, names::meta};
+use serde_json::json;
+
+use crate::{
+    Kind, Limits, Server, SetupError,
+    journal::Sealer,
+    sync::{Gauge, Signal},
+};
+
+pub(crate) struct Engine {
+    pub(crate) server: Server,
+    pub(crate) sealer: Sealer,
+    /// The `_meta` that names the server, as JSON text.
+    pub(crate) identity: String,
+    /// Calls that did not finish at once.
+    pub(crate) calls: Arc<Gauge>,
+    pub(crate) streams: Arc<Gauge>,
+    /// Blocking work, which outlives a call that is cancelled.
+    pub(crate) threads: Arc<Gauge>,
+    /// No new calls are taken, and subscriptions end.
+    pub(crate) closing: Signal,
+    /// The time for calls to finish is up.
+    pub(crate) expired: Signal,
+}
+
+impl Engine {
+    pub(crate) fn start(server: Server) -> Result<Arc<Self>, SetupError> {
+        server.catalog.check_needs(|id| server.state.contains_key(id))?;
+        Ok(Arc::new(Self {
+            sealer: Sealer::new(&server)?,
+            identity: json!({ meta::SERVER_INFO: server.info }).to_string(),
+            server,
+            calls: Arc::default(),
+            streams: Arc::default(),
+            threads: Arc::default(),
+            closing: Signal::default(),
+            expired: Signal::default(),
+        }))
+    }
+
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.server.limits
+    }
+
+    pub(crate) fn serves(&self, revision: Revision) -> bool {
+        self.server.revisions.contains(&revision)
+    }
+
+    /// What a handshake gets unless it names another revision that is served.
+    pub(crate) fn default_handshake(&self) -> Option<Revision> {
+        self.server.revisions.iter().copied().find(|revision| !revision.is_modern())
+    }
+
+    pub(crate) fn offers(&self, kind: Kind) -> bool {
+        self.server.catalog.is_declared(kind) || self.server.declared.has(&[kind.capability()])
+    }
+
+    pub(crate) fn offers_completions(&self) -> bool {
+        self.server.catalog.has_completions() || self.server.declared.has(&["completions"])
+    }
+
+    pub(crate) fn capabilities(&self) -> ServerCapabilities {
+        let mut all = ServerCapabilities::default().with(&["logging"]);
+        for kind in [Kind::Tool, Kind::Prompt, Kind::Resource] {
+            if self.offers(kind) {
+                all.set(&[kind.capability(), "listChanged"], true.into());
+            }
+        }
+        if self.offers(Kind::Resource) {
+            all.set(&["resources", "subscribe"], true.into());
+        }
+        if self.offers_completions() {
+            all = all.with(&["completions"]);
+        }
+        all.0.extend(self.server.declared.0.clone());
+        all
+    }
+
+    /// Ends subscriptions, lets calls finish in their time, and then fails the rest.
+    pub(crate) async fn close(&self) {
+        let idle = async || {
+            self.calls.below(1).await;
+            self.streams.below(1).await;
+        };
+        self.closing.raise();
+        if tokio::time::timeout(self.limits().shutdown_grace, idle()).await.is_err() {
+            self.expired.raise();
+            idle().await;
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! The bodies of requests and responses.
+
+use std::{
+    convert::Infallible,
+    fmt,
+    future::poll_fn,
+    pin::{Pin, pin},
+    sync::Arc,
+    task::{self, Poll, ready},
+    time::Duration,
+};
+
+use bytes::{Buf, BufMut, Bytes};
+use http::StatusCode;
+use http_body::{Body, Frame, SizeHint};
+use tokio::time::{Instant, Sleep};
+
+use super::response::Refusal;
+use crate::{Context, Limits, outbox::Outbox};
+
+/// Reads a whole body, within the limits of size and time.
+pub(super) async fn read<B: Body>(body: B, limits: &Limits) -> Result<Bytes, Refusal> {
+    let limit = limits.message_bytes;
+    let too_large = || {
+        Refusal::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("The message is larger than the limit of {limit} bytes"),
+        )
+    };
+    let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    if declared > limit {
+        return Err(too_large());
+    }
+    let (mut body, mut whole, mut deadline) = (pin!(body), Vec::new(), None);
+    poll_fn(|task| {
+        while let Poll::Ready(frame) = body.as_mut().poll_frame(task) {
+            let Some(frame) = frame else {
+                return Poll::Ready(Ok(std::mem::take(&mut whole).into()));
+            };
+            let frame =
+                frame.map_err(|_| Refusal::new(StatusCode::BAD_REQUEST, "The body was cut off"))?;
+            let Ok(mut data) = frame.into_data() else { continue };
+            if whole.len() + data.remaining() > limit {
+                return Poll::Ready(Err(too_large()));
+            }
+            if whole.is_empty() && body.is_end_stream() {
+                return Poll::Ready(Ok(data.copy_to_bytes(data.remaining())));
+            }
+            whole.reserve(declared.saturating_sub(whole.len()));
+            whole.put(data);
+        }
+        // Most bodies come with their head, and never need the timer.
+        let deadline =
+            deadline.get_or_insert_with(|| Box::pin(tokio::time::sleep(limits.read_timeout)));
+        ready!(deadline.as_mut().poll(task));
+        Poll::Ready(Err(Refusal::new(
+            StatusCode::REQUEST_TIMEOUT,
+            "The body took too long to arrive",
+        )))
+    })
+    .await
+}
+
+/// The body of a response from [`HttpService`](crate::HttpService).
+#[derive(Default)]
+pub struct HttpBody {
+    parts: [Bytes; 2],
+    stream: Option<Box<Events>>,
+}
+
+/// The events of one response. Dropping it is how the client hangs up.
+pub(super) struct Events {
+    outbox: Arc<Outbox>,
+    heartbeat: Pin<Box<Sleep>>,
+    interval: Duration,
+    /// The call that a hang-up cancels.
+    pub(super) cancels: Option<Context>,
+}
+
+impl Events {
+    pub(super) fn new(outbox: Arc<Outbox>, limits: &Limits) -> Self {
+        let interval = limits.heartbeat;
+        Self { outbox, heartbeat: Box::pin(tokio::time::sleep(interval)), interval, cancels: None }
+    }
+
+    /// The next events, or a comment after a silence.
+    pub(super) fn poll_next(&mut self, task: &mut task::Context<'_>) -> Poll<Option<Bytes>> {
+        let mut events = Vec::new();
+        if let Poll::Ready(more) = self.outbox.poll_take(task, &mut events) {
+            return Poll::Ready(more.then(|| events.into()));
+        }
+        ready!(self.heartbeat.as_mut().poll(task));
+        self.heartbeat.as_mut().reset(Instant::now() + self.interval);
+        Poll::Ready(Some(Bytes::from_static(b":\n\n")))
+    }
+}
+
+impl Drop for Events {
+    fn drop(&mut self) {
+        let finished = self.outbox.is_closed();
+        self.outbox.close();
+        if let Some(cx) = self.cancels.take().filter(|_| !finished) {
+            cx.0.cancel.raise();
+        }
+    }
+}
+
+impl HttpBody {
+    pub(super) fn whole(start: impl Into<Bytes>, rest: Option<Bytes>) -> Self {
+        Self { parts: [start.into(), rest.unwrap_or_default()], stream: None }
+    }
+
+    pub(super) fn stream(first: Bytes, events: Events) -> Self {
+        Self { parts: [first, Bytes::new()], stream: Some(Box::new(events)) }
+    }
+}
+
+impl Body for HttpBody {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        task: &mut task::Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let data = match self.parts.iter_mut().find(|part| !part.is_empty()) {
+            Some(part) => Some(std::mem::take(part)),
+            None => ready!(
+                self.stream.as_mut().map_or(Poll::Ready(None), |events| events.poll_next(task))
+            ),
+        };
+        Poll::Ready(data.map(|data| Ok(Frame::data(data))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.size_hint().exact() == Some(0)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self.stream {
+            Some(_) => SizeHint::new(),
+            None => SizeHint::with_exact(self.parts.iter().map(|part| part.len() as u64).sum()),
+        }
+    }
+}
+
+impl fmt::Debug for HttpBody {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpBody").finish_non_exhaustive()
+    }
+}

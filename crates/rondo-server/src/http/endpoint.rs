@@ -1,0 +1,254 @@
+//! Answers one HTTP request.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header};
+use http_body::Body;
+use rondo_wire::{
+    Message, Params, RpcError,
+    names::{header as mcp, method},
+    split_batch,
+};
+
+use super::{
+    body::{self, Events, HttpBody},
+    guard::{Accepts, check_content_type},
+    response::{Pending, Refusal, Response, Whole, empty, event_stream},
+    sessions::Sessions,
+};
+use crate::{
+    Caller, caller,
+    edge::{self, Origin, Session, Started, batch},
+    engine::Engine,
+    outbox::{Framing, Outbox},
+};
+
+pub(super) struct Endpoint {
+    pub(super) engine: Arc<Engine>,
+    sessions: Sessions,
+    /// Whether it may be listening on loopback.
+    local: bool,
+}
+
+impl Endpoint {
+    pub(super) fn new(engine: Arc<Engine>, local: bool) -> Self {
+        Self { engine, sessions: Sessions::default(), local }
+    }
+
+    pub(super) async fn respond<B: Body>(&self, request: Request<B>) -> Response {
+        let allowed = &self.engine.server.allowed;
+        let checked = allowed
+            .check_host(request.headers(), request.uri(), self.local)
+            .and_then(|()| allowed.check_origin(request.headers()));
+        let page = match checked {
+            Ok(page) => page,
+            Err(refusal) => return refusal.into_response(),
+        };
+        let mut response = match page {
+            Some(_) if request.method() == Method::OPTIONS => preflight(request.headers()),
+            _ => self.route(request).await.unwrap_or_else(Refusal::into_response),
+        };
+        if let Some(page) = page {
+            let headers = response.headers_mut();
+            headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, page);
+            let exposed = HeaderValue::from_static("mcp-session-id, retry-after, www-authenticate");
+            headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, exposed);
+            headers.insert(header::VARY, HeaderValue::from_static("origin"));
+        }
+        response
+    }
+
+    async fn route<B: Body>(&self, request: Request<B>) -> Result<Response, Refusal> {
+        let (mut head, body) = request.into_parts();
+        let accepts = Accepts::of(&head.headers);
+        if head.method == Method::POST {
+            check_content_type(&head.headers)?;
+        }
+        let origin = Origin {
+            caller: head.extensions.remove::<Caller>().map(Arc::new),
+            answer_only: !accepts.events,
+            headers: Some(head.headers),
+            ..Origin::default()
+        };
+        if head.method == Method::POST {
+            let body = body::read(body, self.engine.limits()).await?;
+            return self.post(body, origin, accepts).await;
+        }
+        let modern = self.check_version(&origin)?;
+        match (head.method, self.session(&origin)) {
+            (Method::GET, Ok(Some((_, session)))) if !modern => {
+                self.stream_changes(session, accepts)
+            }
+            (Method::DELETE, Ok(Some((id, _)))) if !modern => {
+                self.sessions.remove(id);
+                Ok(empty(StatusCode::OK))
+            }
+            (Method::GET | Method::DELETE, Err(unknown)) if !modern => Err(unknown),
+            _ => {
+                let cause = "Send MCP messages with POST. GET and DELETE need a session";
+                let mut response =
+                    Refusal::new(StatusCode::METHOD_NOT_ALLOWED, cause).into_response();
+                response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("POST"));
+                Ok(response)
+            }
+        }
+    }
+
+    async fn post(
+        &self,
+        body: Bytes,
+        mut origin: Origin,
+        accepts: Accepts,
+    ) -> Result<Response, Refusal> {
+        if let Some(messages) = split_batch(&body, self.engine.limits().batch_messages) {
+            self.join_session(&mut origin, None)?;
+            let pending = Pending::new(&origin);
+            let finish = pending.clone();
+            batch::start_all(&self.engine, messages?, &origin)?
+                .spawn(|responses| finish.finish(responses.into()));
+            return Ok(Box::pin(pending.respond(accepts, self.engine.limits(), None)).await);
+        }
+        let request = match Message::parse(body)? {
+            Message::Request(request) => request,
+            Message::Notification(notification) => {
+                self.check_version(&origin)?;
+                self.join_session(&mut origin, Some(&notification.params))?;
+                edge::notice(&self.engine, &notification, &origin);
+                return Ok(empty(StatusCode::ACCEPTED));
+            }
+            Message::Response(response) => {
+                self.check_version(&origin)?;
+                self.join_session(&mut origin, None)?;
+                origin.deliver(response);
+                return Ok(empty(StatusCode::ACCEPTED));
+            }
+        };
+        let refuse = |refusal: Refusal| refusal.with_id(Some(request.id.clone()));
+        let name = request.params.method();
+        if !accepts.events && (!accepts.json || name == method::LISTEN) {
+            return Err(refuse(not_acceptable()));
+        }
+        let new_session = self.join_session(&mut origin, Some(&request.params)).map_err(refuse)?;
+        let mut response = match edge::start(&self.engine, request, origin) {
+            Started::Refused(id, error) => {
+                new_session.inspect(|id| self.sessions.remove(id));
+                return Err(Refusal::from(error).with_id(Some(id)));
+            }
+            Started::Done(answer) => {
+                let response =
+                    Whole::from(&answer).into_response(accepts, answer.cx.0.origin.outbox.get());
+                if let (Some(id), Err(_)) = (&new_session, &answer.result) {
+                    self.sessions.remove(id);
+                    return Ok(response);
+                }
+                response
+            }
+            Started::Running(running) => {
+                let pending = Pending::new(&running.cx.0.origin);
+                // Before 2026-07-28, a lost connection does not cancel its call.
+                let cancels = running.cx.revision().is_modern().then(|| running.cx.clone());
+                let finish = pending.clone();
+                running.spawn(|answer| {
+                    finish.finish(answer.as_ref().map(Whole::from).unwrap_or_default())
+                });
+                Box::pin(pending.respond(accepts, self.engine.limits(), cancels)).await
+            }
+        };
+        if let Some(id) = new_session.and_then(|id| HeaderValue::try_from(id).ok()) {
+            response.headers_mut().insert(mcp::SESSION_ID, id);
+        }
+        Ok(response)
+    }
+
+    /// Refuses a version header that is not served, and says whether it names a modern revision.
+    fn check_version(&self, origin: &Origin) -> Result<bool, RpcError> {
+        let Some(named) = origin.header(mcp::PROTOCOL_VERSION)? else { return Ok(false) };
+        Ok(edge::check_named(&self.engine, &String::from_utf8_lossy(named))?.is_modern())
+    }
+
+    /// Puts a message in the session that it names or, for a handshake, in a new one, whose id it
+    /// gives. A message of 2026-07-28 has no session, whatever it names.
+    fn join_session(
+        &self,
+        origin: &mut Origin,
+        params: Option<&Params>,
+    ) -> Result<Option<String>, Refusal> {
+        let handshake = params.is_some_and(|params| params.method() == method::INITIALIZE);
+        if !handshake
+            && origin.headers.as_ref().is_none_or(|headers| !headers.contains_key(mcp::SESSION_ID))
+        {
+            return Ok(None);
+        }
+        let in_header = origin.header(mcp::PROTOCOL_VERSION)?;
+        if params.is_some_and(|params| edge::is_stateless(params, in_header)) {
+            return Ok(None);
+        }
+        if !handshake {
+            origin.session = self.session(origin)?.map(|(_, session)| session);
+            return Ok(None);
+        }
+        let session = origin.session.insert(Arc::new(Session::new(self.engine.server.catalog())));
+        let owner = caller::owner(origin.caller.as_deref());
+        Ok(Some(self.sessions.add(session.clone(), owner, self.engine.limits())?))
+    }
+
+    /// The session that a request names, with its id.
+    fn session<'a>(&self, origin: &'a Origin) -> Result<Option<(&'a str, Arc<Session>)>, Refusal> {
+        let Some(id) = origin.header(mcp::SESSION_ID)? else { return Ok(None) };
+        let id = str::from_utf8(id).unwrap_or_default();
+        match self.sessions.find(id, &caller::owner(origin.caller.as_deref()), self.engine.limits())
+        {
+            Some(session) => Ok(Some((id, session))),
+            None => Err(Refusal::new(
+                StatusCode::NOT_FOUND,
+                "The session is unknown or has ended: send `initialize` again",
+            )),
+        }
+    }
+
+    /// The stream on which a session of an earlier revision gets its change notifications.
+    fn stream_changes(&self, session: Arc<Session>, accepts: Accepts) -> Result<Response, Refusal> {
+        if !accepts.events {
+            return Err(not_acceptable());
+        }
+        edge::check_load(&self.engine, method::LISTEN)?;
+        let (engine, outbox) = (self.engine.clone(), Arc::new(Outbox::new(Framing::Events)));
+        let (events, counted) =
+            (Events::new(outbox.clone(), engine.limits()), engine.streams.enter());
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                () = outbox.closed() => {}
+                () = session.ended.raised() => {}
+                () = engine.closing.raised() => {}
+                () = session.subscription.forward(&outbox, None, engine.limits()) => {}
+            }
+            session.touch();
+            outbox.close();
+            drop(counted);
+        });
+        // Some proxies and clients wait for a first byte before they pass the head on.
+        Ok(event_stream(HttpBody::stream(Bytes::from_static(b":\n\n"), events)))
+    }
+}
+
+fn not_acceptable() -> Refusal {
+    Refusal::new(
+        StatusCode::NOT_ACCEPTABLE,
+        "Accept should list application/json and text/event-stream",
+    )
+}
+
+fn preflight(asked: &HeaderMap) -> Response {
+    let mut response = empty(StatusCode::NO_CONTENT);
+    let headers = response.headers_mut();
+    headers.insert(
+        header::ACCESS_CONTROL_ALLOW_METHODS,
+        HeaderValue::from_static("POST, GET, DELETE"),
+    );
+    if let Some(names) = asked.get(header::ACCESS_CONTROL_REQUEST_HEADERS) {
+        headers.insert(header::ACCESS_CONTROL_ALLOW_HEADERS, names.clone());
+    }
+    response
+}

@@ -1,0 +1,200 @@
+//! Turns what a request came to into a status, headers and a body.
+
+use std::{future::poll_fn, sync::Arc, task::Poll};
+
+use bytes::Bytes;
+use http::{HeaderValue, StatusCode, header};
+use parking_lot::Mutex;
+use rondo_wire::{Malformed, RequestId, RpcError, encode};
+
+use super::{
+    body::{Events, HttpBody},
+    guard::Accepts,
+};
+use crate::{
+    Context, Limits,
+    edge::{Answer, Origin},
+    outbox::{Framing, Outbox},
+};
+
+pub(super) type Response = http::Response<HttpBody>;
+
+/// A request that did not run.
+pub(super) struct Refusal {
+    status: StatusCode,
+    id: Option<RequestId>,
+    error: RpcError,
+}
+
+impl Refusal {
+    pub(super) fn new(status: StatusCode, cause: impl Into<String>) -> Self {
+        Self { status, id: None, error: RpcError::invalid_request(cause) }
+    }
+
+    pub(super) fn with_id(self, id: Option<RequestId>) -> Self {
+        Self { id, ..self }
+    }
+
+    pub(super) fn into_response(self) -> Response {
+        let mut json = Vec::new();
+        encode::error(&mut json, self.id.as_ref(), &self.error);
+        Whole { status: self.status, start: json, rest: None }.into_json()
+    }
+}
+
+impl From<RpcError> for Refusal {
+    fn from(error: RpcError) -> Self {
+        let overloaded = error.code == RpcError::OVERLOADED;
+        let status =
+            if overloaded { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::BAD_REQUEST };
+        Self { status, id: None, error }
+    }
+}
+
+impl From<Malformed> for Refusal {
+    fn from(Malformed { id, error, expects_reply }: Malformed) -> Self {
+        Self::from(error).with_id(id.filter(|_| expects_reply))
+    }
+}
+
+/// The last message of a response, in one or two pieces. It is empty if there is none.
+#[derive(Default)]
+pub(super) struct Whole {
+    status: StatusCode,
+    start: Vec<u8>,
+    rest: Option<Bytes>,
+}
+
+impl From<&Answer> for Whole {
+    fn from(answer: &Answer) -> Self {
+        let modern = answer.cx.revision().is_modern();
+        let status = match answer.result.as_ref().err().map(|error| error.code) {
+            Some(RpcError::OVERLOADED) => StatusCode::SERVICE_UNAVAILABLE,
+            Some(RpcError::UNSUPPORTED_VERSION) => StatusCode::BAD_REQUEST,
+            Some(RpcError::HEADER_MISMATCH | RpcError::MISSING_CAPABILITY) if modern => {
+                StatusCode::BAD_REQUEST
+            }
+            // To a client of an earlier revision, 404 would mean that its session is lost.
+            Some(RpcError::METHOD_NOT_FOUND) if modern => StatusCode::NOT_FOUND,
+            _ => StatusCode::OK,
+        };
+        let mut start = Vec::with_capacity(512);
+        let rest = answer.write_start(&mut start).cloned();
+        Self { status, start, rest }
+    }
+}
+
+impl From<Vec<u8>> for Whole {
+    fn from(json: Vec<u8>) -> Self {
+        Self { start: json, ..Self::default() }
+    }
+}
+
+impl Whole {
+    /// The response, with the events that came `before` the message, if any did.
+    pub(super) fn into_response(self, accepts: Accepts, before: Option<&Arc<Outbox>>) -> Response {
+        let mut events = before.map(|outbox| outbox.take_and_close()).unwrap_or_default();
+        if events.is_empty()
+            && (accepts.json || self.status != StatusCode::OK || self.start.is_empty())
+        {
+            return if self.start.is_empty() {
+                empty(StatusCode::ACCEPTED)
+            } else {
+                self.into_json()
+            };
+        }
+        Framing::Events.frame(&mut events, |out| self.write(out));
+        event_stream(HttpBody::whole(events, None))
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.start);
+        out.extend_from_slice(self.rest.as_deref().unwrap_or_default());
+    }
+
+    fn into_json(self) -> Response {
+        let mut response = Response::new(HttpBody::whole(self.start, self.rest));
+        *response.status_mut() = self.status;
+        response
+            .headers_mut()
+            .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if self.status == StatusCode::SERVICE_UNAVAILABLE {
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        response
+    }
+}
+
+pub(super) fn empty(status: StatusCode) -> Response {
+    let mut response = Response::default();
+    *response.status_mut() = status;
+    response
+}
+
+pub(super) fn event_stream(body: HttpBody) -> Response {
+    let mut response = Response::new(body);
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
+}
+
+/// The response to a request that is still running. Its head is held back until the first message
+/// or heartbeat, so that an early error still gets its status.
+#[derive(Clone)]
+pub(super) struct Pending {
+    outbox: Arc<Outbox>,
+    head: Arc<Mutex<Head>>,
+}
+
+enum Head {
+    Held,
+    /// The request finished while the head was held.
+    Finished(Whole),
+    Sent,
+}
+
+impl Pending {
+    pub(super) fn new(origin: &Origin) -> Self {
+        let outbox =
+            origin.outbox().cloned().unwrap_or_else(|| Arc::new(Outbox::new(Framing::Events)));
+        Self { outbox, head: Arc::new(Mutex::new(Head::Held)) }
+    }
+
+    pub(super) fn finish(self, last: Whole) {
+        match &mut *self.head.lock() {
+            Head::Sent => self.outbox.push(|out| last.write(out)),
+            head => *head = Head::Finished(last),
+        }
+        self.outbox.close();
+    }
+
+    pub(super) async fn respond(
+        self,
+        accepts: Accepts,
+        limits: &Limits,
+        cancels: Option<Context>,
+    ) -> Response {
+        let mut events = Events::new(self.outbox.clone(), limits);
+        events.cancels = cancels;
+        let first = poll_fn(|task| {
+            let mut head = self.head.lock();
+            if let Head::Finished(last) = &mut *head {
+                return Poll::Ready(Err(std::mem::take(last)));
+            }
+            while let Poll::Ready(Some(first)) = events.poll_next(task) {
+                if accepts.events {
+                    *head = Head::Sent;
+                    return Poll::Ready(Ok(first));
+                }
+            }
+            Poll::Pending
+        })
+        .await;
+        match first {
+            Ok(first) => event_stream(HttpBody::stream(first, events)),
+            Err(last) => last.into_response(accepts, Some(&self.outbox)),
+        }
+    }
+}

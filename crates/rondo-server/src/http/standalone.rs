@@ -1,0 +1,170 @@
+//! The HTTP server of a process that has no other.
+
+use std::{
+    convert::Infallible,
+    fmt, io,
+    net::{Ipv4Addr, SocketAddr},
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
+
+use http::{Request, StatusCode};
+use hyper::{body::Incoming, service::service_fn};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+    server::conn::auto,
+};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+
+use super::{
+    Endpoint,
+    response::{Refusal, Response},
+};
+use crate::{
+    Result, Server,
+    engine::Engine,
+    sync::{Counted, Gauge},
+};
+
+const PATH: &str = "/mcp";
+const BACKLOG: u32 = 4096;
+/// The wait after a failed accept, as when descriptors have run out.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+/// How long the last responses may take to be read, once every call has ended.
+const LAST_WRITE: Duration = Duration::from_secs(2);
+
+/// A server that is bound to its address, for HTTP/1.1 and HTTP/2 without TLS.
+pub struct HttpServer {
+    listener: TcpListener,
+    address: SocketAddr,
+    endpoint: Arc<Endpoint>,
+}
+
+impl Server {
+    /// Binds an address such as `127.0.0.1:8080`. A port alone means loopback, and port 0 any that
+    /// is free.
+    pub async fn bind(self, address: &str) -> Result<HttpServer> {
+        bind(Engine::start(self)?, address).await
+    }
+}
+
+pub(crate) async fn run(engine: Arc<Engine>, address: &str) -> Result<()> {
+    let server = bind(engine, address).await?;
+    eprintln!("Listening on {}", server.url());
+    server.serve().await;
+    Ok(())
+}
+
+async fn bind(engine: Arc<Engine>, address: &str) -> Result<HttpServer> {
+    let listener =
+        listen(address).await.map_err(|error| format!("cannot listen on {address}: {error}"))?;
+    let address = listener.local_addr()?;
+    Ok(HttpServer {
+        listener,
+        address,
+        endpoint: Arc::new(Endpoint::new(engine, address.ip().is_loopback())),
+    })
+}
+
+async fn listen(address: &str) -> io::Result<TcpListener> {
+    let address = match address.trim_start_matches(':').parse::<u16>() {
+        Ok(port) if !address.starts_with("::") => (Ipv4Addr::LOCALHOST, port).into(),
+        _ => {
+            tokio::net::lookup_host(address).await?.min().ok_or(io::ErrorKind::AddrNotAvailable)?
+        }
+    };
+    let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+impl HttpServer {
+    /// The address that was bound.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The URL of the MCP endpoint.
+    pub fn url(&self) -> String {
+        format!("http://{}{PATH}", self.address)
+    }
+
+    /// Serves until the server is [shut down](Server::shutdown).
+    pub async fn serve(self) {
+        let Self { listener, endpoint, .. } = self;
+        let (engine, connections) = (&endpoint.engine, Arc::new(Gauge::default()));
+        let mut builder = auto::Builder::new(TokioExecutor::new());
+        builder.http1().timer(TokioTimer::new()).header_read_timeout(engine.limits().read_timeout);
+        builder.http2().timer(TokioTimer::new()).keep_alive_interval(engine.limits().read_timeout);
+        let builder = Arc::new(builder);
+        let accept = async {
+            loop {
+                connections.below(engine.limits().connections).await;
+                match listener.accept().await {
+                    Ok((socket, _)) => {
+                        tokio::spawn(connect(
+                            endpoint.clone(),
+                            builder.clone(),
+                            socket,
+                            connections.enter(),
+                        ));
+                    }
+                    Err(error) => {
+                        tracing::warn!(%error, "a connection could not be accepted");
+                        tokio::time::sleep(ACCEPT_PAUSE).await;
+                    }
+                }
+            }
+        };
+        tokio::select! {
+            () = accept => {}
+            () = engine.server.shutdown.0.raised() => {}
+        }
+        drop(listener);
+        engine.close().await;
+        tokio::time::timeout(LAST_WRITE, connections.below(1)).await.ok();
+    }
+}
+
+async fn connect(
+    endpoint: Arc<Endpoint>,
+    builder: Arc<auto::Builder<TokioExecutor>>,
+    socket: TcpStream,
+    _counted: Counted,
+) {
+    let engine = endpoint.engine.clone();
+    socket.set_nodelay(true).ok();
+    // hyper's own timer starts only once it knows the HTTP version, which takes a first byte.
+    tokio::select! {
+        _ = socket.readable() => {}
+        () = tokio::time::sleep(engine.limits().read_timeout) => return,
+        () = engine.closing.raised() => return,
+    }
+    let service = service_fn(move |request| route(endpoint.clone(), request));
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
+    tokio::select! {
+        biased;
+        _ = connection.as_mut() => return,
+        () = engine.closing.raised() => connection.as_mut().graceful_shutdown(),
+    }
+    tokio::time::timeout(engine.limits().shutdown_grace + LAST_WRITE, connection).await.ok();
+}
+
+async fn route(
+    endpoint: Arc<Endpoint>,
+    request: Request<Incoming>,
+) -> Result<Response, Infallible> {
+    Ok(match request.uri().path().strip_prefix(PATH) {
+        Some("" | "/") => endpoint.respond(request).await,
+        _ => Refusal::new(StatusCode::NOT_FOUND, format!("The MCP endpoint is {PATH}"))
+            .into_response(),
+    })
+}
+
+impl fmt::Debug for HttpServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpServer").field("address", &self.address).finish_non_exhaustive()
+    }
+}

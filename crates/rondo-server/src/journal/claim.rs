@@ -1,0 +1,207 @@
+//! Keeps the steps of a round that arrives twice from running twice.
+//!
+//! The store holds two kinds of record for a call. `answer/...` holds the digest of an answer that
+//! a step has relied on. `step/...` is empty while its step runs, under a lease, and then holds the
+//! outcome.
+
+use std::{future::pending, sync::atomic::Ordering::Relaxed, time::Duration};
+
+use rondo_wire::RpcError;
+
+use super::{Answer, Fact, Outcome, Round, Slot, Source, Trust, step::StepWork};
+use crate::{
+    Context,
+    store::{Draft, Store},
+    token,
+};
+
+const FIRST_WAIT: Duration = Duration::from_millis(5);
+const LONGEST_WAIT: Duration = Duration::from_millis(250);
+
+/// Runs a step unless another arrival of the round has, or does: then it gives that outcome.
+/// `None` means that the call was cancelled before the step began.
+pub(super) async fn run_once(
+    cx: &Context,
+    slot: &Slot,
+    idempotency_key: String,
+    work: StepWork<'_>,
+) -> Result<Option<Outcome>, RpcError> {
+    let server = &cx.engine().server;
+    if cx.round().journal.home != server.store.id() && !server.at_least_once_steps {
+        return Err(RpcError::internal(format!(
+            "The {slot} cannot run here, because this call began in a process with another store. \
+             Give all replicas one shared store, or choose `at_least_once_steps`"
+        )));
+    }
+    pin_answers(cx).await?;
+    let claim = Claim { cx, store: &*server.store, slot, key: format!("step/{idempotency_key}") };
+    let version = match claim.acquire(true).await? {
+        Acquired::Ours(version) => version,
+        Acquired::Settled(outcome) => return Ok(outcome),
+    };
+    let outcome = tokio::select! {
+        biased;
+        outcome = work(idempotency_key) => outcome,
+        never = keep_leased(claim.store, &claim.key, version, server.limits.lease) => never,
+    };
+    if claim.record(version, &outcome).await {
+        return Ok(Some(outcome));
+    }
+    // We stalled past the lease and another arrival took over, so its outcome is the one.
+    match claim.acquire(false).await? {
+        Acquired::Settled(outcome) => Ok(outcome),
+        Acquired::Ours(_) => Ok(Some(outcome)),
+    }
+}
+
+struct Claim<'a> {
+    cx: &'a Context,
+    store: &'a dyn Store,
+    slot: &'a Slot,
+    key: String,
+}
+
+enum Acquired {
+    Ours(u64),
+    Settled(Option<Outcome>),
+}
+
+impl Claim<'_> {
+    async fn acquire(&self, may_take_over: bool) -> Result<Acquired, RpcError> {
+        let resumable =
+            may_take_over && self.cx.0.habits.get().is_some_and(|habits| habits.resumable);
+        let (mut expected, mut wait) = (None, FIRST_WAIT);
+        while !self.cx.is_cancelled() {
+            let lease = Some(self.cx.engine().limits().lease);
+            let running = Draft { lease, ..Draft::new("", lifetime(self.cx)) };
+            if let Some(version) = self.store.put(&self.key, expected, running).await? {
+                return Ok(Acquired::Ours(version));
+            }
+            expected = loop {
+                match self.store.get(&self.key).await? {
+                    None => break None,
+                    Some(record) if !record.data.is_empty() => {
+                        let outcome = serde_json::from_str(&record.data);
+                        let outcome = outcome.map_err(|_| super::step::undecodable(self.slot))?;
+                        return Ok(Acquired::Settled(Some(outcome)));
+                    }
+                    Some(_) if self.cx.is_cancelled() => break None,
+                    Some(record) if record.leased => tokio::time::sleep(wait).await,
+                    Some(record) if resumable => break Some(record.version),
+                    Some(_) => return Err(interrupted(self.slot)),
+                }
+                wait = LONGEST_WAIT.min(wait * 2);
+            };
+        }
+        Ok(Acquired::Settled(None))
+    }
+
+    /// False means that the claim is no longer ours.
+    async fn record(&self, version: u64, outcome: &Outcome) -> bool {
+        let data = serde_json::to_string(outcome).unwrap_or_default();
+        let give_up = tokio::time::Instant::now() + self.cx.engine().limits().lease;
+        loop {
+            match self
+                .store
+                .put(&self.key, Some(version), Draft::new(&data, lifetime(self.cx)))
+                .await
+            {
+                Ok(written) => return written.is_some(),
+                Err(_) if tokio::time::Instant::now() < give_up => {
+                    tokio::time::sleep(LONGEST_WAIT).await
+                }
+                // The step has run, and this arrival knows how. Another would find it interrupted.
+                Err(error) => {
+                    tracing::warn!(%error, "the outcome of the {} was not stored", self.slot);
+                    return true;
+                }
+            }
+        }
+    }
+}
+
+fn interrupted(slot: &Slot) -> RpcError {
+    RpcError::internal(format!(
+        "The {slot} was interrupted and may have had its effect. It does not run again, because \
+         its handler is not `resumable`"
+    ))
+}
+
+async fn keep_leased<T>(store: &dyn Store, key: &str, version: u64, lease: Duration) -> T {
+    loop {
+        tokio::time::sleep(lease / 3).await;
+        if let Ok(false) = store.renew(key, version, lease).await {
+            return pending().await;
+        }
+    }
+}
+
+/// Records outlive the state by as much as a round that began in time may still need them.
+fn lifetime(cx: &Context) -> Duration {
+    cx.round().journal.remaining() + cx.engine().limits().state_lifetime
+}
+
+impl Round {
+    /// The store's key and value for each answer that the store does not hold the call to yet.
+    fn unpinned(&self) -> Vec<(String, String)> {
+        let pin = |Answer { key, question, json, .. }: &Answer| {
+            let digest = token::digest(&[question.as_bytes(), &token::canonical(json.get())]);
+            (
+                format!("answer/{}", token::digest(&[self.journal.id.as_bytes(), key.as_bytes()])),
+                digest,
+            )
+        };
+        let answers = self.journal.entries.iter().filter_map(|entry| match &entry.fact {
+            Fact::Answer(answer) if answer.trust == Trust::Asked => Some(pin(answer)),
+            _ => None,
+        });
+        answers.collect()
+    }
+
+    /// Whether an earlier arrival of this round may have run steps on other answers.
+    pub(super) fn may_contradict(&self, cx: &Context) -> bool {
+        self.source == Source::Sealed
+            && (self.journal.has_steps()
+                || cx.0.habits.get().is_some_and(|habits| habits.has_steps.load(Relaxed)))
+            && self.journal.home == cx.engine().server.store.id()
+    }
+}
+
+async fn pin_answers(cx: &Context) -> Result<(), RpcError> {
+    let store = &cx.engine().server.store;
+    let (unpinned, entries) = {
+        let round = cx.round();
+        (round.unpinned(), round.journal.entries.len())
+    };
+    for (key, digest) in &unpinned {
+        if store.put(key, None, Draft::new(digest, lifetime(cx))).await?.is_none() {
+            check_answer(&**store, key, digest).await?;
+        }
+    }
+    for entry in
+        cx.round().journal.entries.iter_mut().take(if unpinned.is_empty() { 0 } else { entries })
+    {
+        if let Fact::Answer(answer) = &mut entry.fact {
+            answer.trust = Trust::Pinned;
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a round that ran no step, if an earlier arrival ran some on other answers.
+pub(super) async fn check_answers(cx: &Context) -> Result<(), RpcError> {
+    let unpinned = cx.round().unpinned();
+    for (key, digest) in unpinned {
+        check_answer(&*cx.engine().server.store, &key, &digest).await?;
+    }
+    Ok(())
+}
+
+async fn check_answer(store: &dyn Store, key: &str, digest: &str) -> Result<(), RpcError> {
+    match store.get(key).await? {
+        Some(pinned) if pinned.data != digest => Err(RpcError::invalid_params(
+            "This round was already sent with different answers, and steps have run on those",
+        )),
+        _ => Ok(()),
+    }
+}

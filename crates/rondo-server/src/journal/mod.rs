@@ -1,0 +1,150 @@
+//! Questions and steps.
+//!
+//! A handler runs from the top in every round, and `ask` and `step` look in the call's journal
+//! first. This module plays one round. Where the journal lives between rounds is the edge's affair.
+
+mod ask;
+mod claim;
+mod plain;
+mod play;
+mod round;
+mod seal;
+mod step;
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
+};
+
+pub use ask::{Ask, Refusal};
+pub use plain::InputRequired;
+pub(crate) use play::{Pause, Played, play};
+pub(crate) use round::{Answers, Round, Source};
+pub(crate) use seal::Sealer;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+pub(crate) use step::StepHabits;
+
+use crate::error::Failure;
+
+/// All that a call remembers from one round to the next.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Journal {
+    /// Names the call in idempotency keys and in the store.
+    id: String,
+    /// The store where the call began.
+    home: String,
+    /// In milliseconds since 1970. It is set when the first round ends.
+    expires: u64,
+    /// In the order in which they happened, which replay keeps.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    entries: Vec<Entry>,
+    /// The questions that the last round ended with.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    asked: Vec<Asked>,
+    /// How many keys each question's name has had.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    keys: BTreeMap<String, u32>,
+    /// The furthest progress that was sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    progress: Option<f64>,
+    /// How many log messages were sent from outside steps.
+    logs: u32,
+    /// The state of a handler that returned [`InputRequired`] itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    own: Option<Box<RawValue>>,
+}
+
+/// Where in a handler something happens: the nth question or step with a name.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Slot {
+    Question(String, u32),
+    Step(String, u32),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    slot: Slot,
+    fact: Fact,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Fact {
+    Answer(Answer),
+    Outcome(Outcome),
+    /// An answer that no longer counts. It is left out when the round ends.
+    Void,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Answer {
+    key: String,
+    /// The digest of the question that was shown.
+    question: String,
+    json: Box<RawValue>,
+    trust: Trust,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Trust {
+    /// It came with no state, so nothing shows that the question was ever asked.
+    Unasked,
+    Asked,
+    /// The store holds the call to this answer.
+    Pinned,
+}
+
+/// How a step ended.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Outcome {
+    Done(Box<RawValue>),
+    Failed(Failure),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Asked {
+    slot: Slot,
+    key: String,
+    /// The digest of the question that was shown.
+    question: String,
+    /// In how many rounds in a row the question has changed.
+    changes: u8,
+    /// How many answers did not fit it.
+    misfits: u8,
+}
+
+impl Journal {
+    fn id(&mut self) -> &str {
+        if self.id.is_empty() {
+            self.id = crate::token::random();
+        }
+        &self.id
+    }
+
+    /// How long the call may still go on.
+    pub(crate) fn remaining(&self) -> Duration {
+        Duration::from_millis(self.expires.saturating_sub(now()))
+    }
+
+    fn has_steps(&self) -> bool {
+        self.entries.iter().any(|entry| matches!(entry.slot, Slot::Step(..)))
+    }
+}
+
+impl std::fmt::Display for Slot {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Question(name, _) => write!(f, "question `{name}`"),
+            Self::Step(name, _) => write!(f, "step `{name}`"),
+        }
+    }
+}
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
+}

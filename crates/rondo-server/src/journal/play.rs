@@ -1,0 +1,137 @@
+//! Plays one round: polls the handler until it is done, or has only questions left.
+
+use std::{future::poll_fn, pin::pin, task::Poll};
+
+use rondo_wire::{
+    RpcError,
+    model::{ClientCapabilities, Question},
+};
+
+use super::{Fact, Journal, Outcome, Round, claim, now};
+use crate::{
+    Context, Error, InputRequired, Reply, Result,
+    dispatch::{dispatch, report},
+    reply::Body,
+};
+
+pub(crate) enum Played {
+    Done(Reply),
+    Paused(Box<Pause>),
+}
+
+/// A call that needs answers to go on.
+pub(crate) struct Pause {
+    pub(crate) questions: Vec<(String, Question)>,
+    pub(crate) journal: Journal,
+}
+
+pub(crate) async fn play(cx: &Context) -> Result<Played, RpcError> {
+    let ended = {
+        let mut handler = pin!(dispatch(cx));
+        poll_fn(|task| {
+            let _entered = cx.enter_handler();
+            loop {
+                if let Poll::Ready(result) = handler.as_mut().poll(task) {
+                    return Poll::Ready(finish(cx, result));
+                }
+                let Some(mut round) = cx.round_if_begun() else { return Poll::Pending };
+                if round.fatal.is_none() && round.give_turn() {
+                    continue;
+                }
+                if round.has_running_steps() {
+                    return Poll::Pending;
+                }
+                return match round.fatal.take() {
+                    Some(error) => Poll::Ready(Err(error)),
+                    None if round.open.is_empty() => Poll::Pending,
+                    // The questions are taken now, since dropping the handler withdraws them.
+                    None => Poll::Ready(Ok(Ended::Asks(Box::new(round.take_questions())))),
+                };
+            }
+        })
+        .await
+    };
+    if cx.round_if_begun().is_some_and(|round| round.may_contradict(cx)) {
+        Box::pin(claim::check_answers(cx)).await?;
+    }
+    let played = ended.and_then(|ended| match ended {
+        Ended::Done(reply) => Ok(Played::Done(reply)),
+        Ended::Asks(required) => pause(cx, *required),
+    });
+    played.or_else(|error| report(cx, error).map(Played::Done))
+}
+
+enum Ended {
+    Done(Reply),
+    Asks(Box<InputRequired>),
+}
+
+fn finish(cx: &Context, result: Result<Reply>) -> Result<Ended> {
+    if let Some(fatal) = cx.round_if_begun().and_then(|mut round| round.fatal.take()) {
+        return Err(fatal);
+    }
+    Ok(match result? {
+        Reply { body: Body::InputRequired(required), .. } => {
+            cx.round().journal.asked.clear();
+            Ended::Asks(required)
+        }
+        reply => Ended::Done(reply),
+    })
+}
+
+impl Round {
+    fn take_questions(&mut self) -> InputRequired {
+        let (asked, questions): (Vec<_>, Vec<_>) = self.open.drain(..).unzip();
+        let keyed = asked.iter().map(|asked| asked.key.clone()).zip(questions).collect();
+        self.journal.asked = asked;
+        InputRequired { questions: keyed, state: self.journal.own.take() }
+    }
+}
+
+fn pause(cx: &Context, InputRequired { questions, state }: InputRequired) -> Result<Played> {
+    if cx.params().target().is_none() {
+        return Err(Error::new("Only tools, prompts and resources can ask questions"));
+    }
+    let lacking =
+        questions.iter().filter_map(|(_, question)| question.lacking(cx.client_capabilities()));
+    let required = lacking.fold(ClientCapabilities::default(), ClientCapabilities::with);
+    if !required.0.is_empty() {
+        return Err(RpcError::missing_capability(&required).into());
+    }
+    let (server, mut journal) = (&cx.engine().server, std::mem::take(&mut cx.round().journal));
+    journal.entries.retain(|entry| !matches!(entry.fact, Fact::Void));
+    journal.own = state;
+    check_size(&journal, server.limits.state_bytes)?;
+    if journal.expires == 0 {
+        journal.id();
+        journal.home = server.store.id().into();
+        journal.expires = now().saturating_add(server.limits.state_lifetime.as_millis() as u64);
+    }
+    Ok(Played::Paused(Box::new(Pause { questions, journal })))
+}
+
+/// The limit holds wherever the journal lives, so that a tool works for all clients or for none.
+fn check_size(journal: &Journal, limit: usize) -> Result<()> {
+    /// About what an entry's slot, key and digest take.
+    const FRAME: usize = 96;
+    let sizes = journal.entries.iter().map(|entry| {
+        let size = match &entry.fact {
+            Fact::Answer(answer) => answer.json.get().len(),
+            Fact::Outcome(Outcome::Done(value)) => value.get().len(),
+            Fact::Outcome(Outcome::Failed(failure)) => Error(failure.clone()).to_string().len(),
+            Fact::Void => 0,
+        };
+        (size + FRAME, Some(&entry.slot))
+    });
+    let sizes = sizes.chain(journal.own.iter().map(|own| (own.get().len(), None)));
+    if sizes.clone().map(|(size, _)| size).sum::<usize>() <= limit {
+        return Ok(());
+    }
+    let (size, slot) = sizes.max_by_key(|(size, _)| *size).unwrap_or_default();
+    let largest = slot.map_or("handler's own state".into(), ToString::to_string);
+    let message = format!(
+        "The call's state is over its limit of {limit} bytes. The {largest} takes the most, \
+         {size} bytes: keep large values elsewhere, and return a reference to them"
+    );
+    Err(RpcError::internal(message).into())
+}

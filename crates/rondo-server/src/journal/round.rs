@@ -1,0 +1,220 @@
+//! The state of the round that is being played, and the turns that keep replay in order.
+
+use std::{
+    cell::Cell,
+    collections::{BTreeMap, HashMap},
+    future::{pending, poll_fn},
+    pin::pin,
+    sync::Arc,
+    task::{Poll, Waker},
+};
+
+use rondo_wire::{RpcError, model::Question};
+use serde_json::value::RawValue;
+
+use super::{Asked, Entry, Fact, Journal, Slot};
+use crate::{Context, Error};
+
+/// A client's answers, by key.
+pub(crate) type Answers = BTreeMap<String, Box<RawValue>>;
+
+/// How a round came to be played.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Source {
+    /// It is the call's first. Answers that come with it were never asked for.
+    #[default]
+    First,
+    /// The client brought the journal back, and may do so twice.
+    Sealed,
+    /// The journal never left this process.
+    Memory,
+}
+
+#[derive(Default)]
+pub(crate) struct Round {
+    pub(super) journal: Journal,
+    pub(super) answers: Answers,
+    pub(super) source: Source,
+    /// Where each entry of earlier rounds is in the journal.
+    positions: HashMap<Slot, usize>,
+    /// How often each name has been reached, as the slot with occurrence 0.
+    reached: HashMap<Slot, u32>,
+    /// Questions and steps that wait for their turn, by journal position and arrival.
+    waiting: BTreeMap<(usize, u64), Waker>,
+    arrivals: u64,
+    /// The questions that the round will end with.
+    pub(super) open: Vec<(Asked, Question)>,
+    /// The questions whose answers came with no state, in case they must be asked after all.
+    pub(super) unasked: Vec<(Asked, Question)>,
+    pub(super) running_steps: isize,
+    /// Ends the call once no step is running. The handler never sees it.
+    pub(super) fatal: Option<Error>,
+    /// Whether the handler has got further than in the round before.
+    pub(super) caught_up: bool,
+    logs: u32,
+}
+
+impl Round {
+    pub(crate) fn resume(journal: Journal, answers: Answers, source: Source) -> Self {
+        let positions =
+            journal.entries.iter().enumerate().map(|(at, entry)| (entry.slot.clone(), at));
+        Self { positions: positions.collect(), journal, answers, source, ..Self::default() }
+    }
+
+    /// Whether `progress` is further than any before it.
+    pub(crate) fn advance(&mut self, progress: f64) -> bool {
+        let further =
+            progress.is_finite() && self.journal.progress.is_none_or(|last| progress > last);
+        if further {
+            self.journal.progress = Some(progress);
+        }
+        further
+    }
+
+    pub(crate) fn has_running_steps(&self) -> bool {
+        self.running_steps > 0
+    }
+
+    /// What earlier rounds recorded for a slot.
+    pub(super) fn recorded(&mut self, slot: &Slot) -> Option<&mut Fact> {
+        Some(&mut self.journal.entries.get_mut(*self.positions.get(slot)?)?.fact)
+    }
+
+    pub(super) fn record(&mut self, slot: Slot, fact: Fact) {
+        self.journal.entries.push(Entry { slot, fact });
+    }
+
+    /// Gives the next turn: to the earliest of what is replayed, or else to all that is new.
+    pub(super) fn give_turn(&mut self) -> bool {
+        let Some(((position, _), waker)) = self.waiting.pop_first() else { return false };
+        waker.wake();
+        if position == NEW {
+            std::mem::take(&mut self.waiting).into_values().for_each(Waker::wake);
+        }
+        true
+    }
+}
+
+const NEW: usize = usize::MAX;
+
+/// Which code a thread is polling.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Place {
+    call: usize,
+    in_step: bool,
+}
+
+thread_local!(static PLACE: Cell<Place> = Cell::default());
+
+/// Marks the thread as being in a place, until it is dropped.
+pub(super) struct Entered(Place);
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        PLACE.set(self.0);
+    }
+}
+
+impl Context {
+    fn place(&self, in_step: bool) -> Place {
+        Place { call: Arc::as_ptr(&self.0).addr(), in_step }
+    }
+
+    pub(super) fn enter_handler(&self) -> Entered {
+        Entered(PLACE.replace(self.place(false)))
+    }
+
+    /// Polls `work` as the inside of a step.
+    pub(super) async fn inside_step<F: Future>(&self, work: F) -> F::Output {
+        let mut work = pin!(work);
+        poll_fn(|task| {
+            let _entered = Entered(PLACE.replace(self.place(true)));
+            work.as_mut().poll(task)
+        })
+        .await
+    }
+
+    /// Whether a log message is sent for the first time. Steps and threads are never replayed.
+    pub(crate) fn is_new_log(&self) -> bool {
+        if PLACE.get() != self.place(false) {
+            return true;
+        }
+        let mut round = self.round();
+        round.logs += 1;
+        let new = round.caught_up || round.logs > round.journal.logs;
+        round.journal.logs = round.journal.logs.max(round.logs);
+        new
+    }
+
+    /// Gives `slot` its occurrence, and waits for its turn.
+    ///
+    /// Concurrent branches then go on in the order in which they did at first, so that each finds
+    /// its own entries, even if they share names.
+    pub(super) async fn reach(&self, mut slot: Slot) -> Slot {
+        assert!(
+            PLACE.get().call == self.place(false).call,
+            "the {slot} is awaited in another task than its handler's: use `join!`, not `spawn`"
+        );
+        if PLACE.get().in_step {
+            return self
+                .fail(RpcError::internal(format!("The {slot} is inside a step: move it out")))
+                .await;
+        }
+        let ticket = {
+            let mut round = self.round();
+            let reached = round.reached.entry(slot.clone()).or_default();
+            *reached += 1;
+            let (Slot::Question(_, occurrence) | Slot::Step(_, occurrence)) = &mut slot;
+            *occurrence = *reached;
+            round.arrivals += 1;
+            let ticket = (round.positions.get(&slot).copied().unwrap_or(NEW), round.arrivals);
+            round.waiting.insert(ticket, Waker::noop().clone());
+            ticket
+        };
+        let _leave = OnDrop::new(|| drop(self.round().waiting.remove(&ticket)));
+        poll_fn(|task| match self.round().waiting.get_mut(&ticket) {
+            Some(waker) => {
+                waker.clone_from(task.waker());
+                Poll::Pending
+            }
+            None => Poll::Ready(()),
+        })
+        .await;
+        slot
+    }
+
+    /// Ends the call with an error that the handler cannot swallow.
+    pub(super) async fn fail<T>(&self, error: impl Into<Error>) -> T {
+        self.round().fatal.get_or_insert(error.into());
+        // A step that fails this way can never finish, so the call must not wait for it.
+        let in_step = PLACE.get().in_step;
+        let counted = |change: isize| {
+            let mut round = self.round();
+            round.running_steps += change * isize::from(in_step);
+        };
+        counted(-1);
+        let _restore = OnDrop::new(|| counted(1));
+        pending().await
+    }
+}
+
+/// Runs a closure when it is dropped, as when a question or a step is given up halfway.
+pub(super) struct OnDrop<F: FnOnce()>(Option<F>);
+
+impl<F: FnOnce()> OnDrop<F> {
+    pub(super) fn new(run: F) -> Self {
+        Self(Some(run))
+    }
+
+    pub(super) fn disarm(mut self) {
+        self.0 = None;
+    }
+}
+
+impl<F: FnOnce()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        if let Some(run) = self.0.take() {
+            run();
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Steps: work that runs once, however often its handler does.
+
+use std::{
+    future::pending,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use rondo_wire::RpcError;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{Fact, Outcome, Slot, Source, claim, round::OnDrop};
+use crate::{BoxFuture, Context, Error, Result, error::Failure, token};
+
+/// What is known of the steps of one tool, prompt or resource.
+#[derive(Default)]
+pub(crate) struct StepHabits {
+    pub(super) resumable: bool,
+    /// Whether it has run a step in this process.
+    pub(super) has_steps: AtomicBool,
+}
+
+impl StepHabits {
+    pub(crate) fn resumable() -> Self {
+        Self { resumable: true, has_steps: AtomicBool::new(false) }
+    }
+}
+
+/// Runs the author's closure with the idempotency key.
+pub(super) type StepWork<'a> = Box<dyn FnOnce(String) -> BoxFuture<'a, Outcome> + Send + 'a>;
+
+impl Context {
+    /// Runs `work` once for this call. In later rounds, and when a round is sent again, it gives
+    /// the recorded outcome instead, a failure too.
+    ///
+    /// `work` gets an idempotency key, the same in every round, to pass to other services. It
+    /// cannot ask questions or run steps. If the call is cancelled meanwhile, it still finishes.
+    /// Steps are told apart by `name` and by how often that name has been reached, so loops work.
+    pub async fn step<T, F>(
+        &self,
+        name: impl Into<String>,
+        work: impl FnOnce(String) -> F + Send,
+    ) -> Result<T>
+    where
+        T: Serialize + DeserializeOwned,
+        F: Future<Output = Result<T>> + Send,
+    {
+        let work: StepWork<'_> = Box::new(|key| {
+            Box::pin(self.inside_step(async {
+                let value =
+                    work(key).await.and_then(|value| Ok(serde_json::value::to_raw_value(&value)?));
+                value.map_or_else(|error| Outcome::Failed(error.0), Outcome::Done)
+            }))
+        });
+        let slot = self.reach(Slot::Step(name.into(), 0)).await;
+        let value = match self.outcome(&slot, work).await {
+            Outcome::Done(value) => value,
+            Outcome::Failed(failure) => return Err(Error(failure)),
+        };
+        if let Ok(value) = serde_json::from_str(value.get()) {
+            return Ok(value);
+        }
+        self.fail(undecodable(&slot)).await
+    }
+
+    async fn outcome(&self, slot: &Slot, work: StepWork<'_>) -> Outcome {
+        let begun = {
+            let mut round = self.round();
+            if let Some(Fact::Outcome(outcome)) = round.recorded(slot) {
+                return outcome.clone();
+            }
+            let held_back = self.is_cancelled() || round.fatal.is_some() || round.ask_the_unasked();
+            (!held_back).then(|| {
+                round.running_steps += 1;
+                round.caught_up = true;
+                let place = serde_json::to_vec(slot).unwrap_or_default();
+                (token::digest(&[round.journal.id().as_bytes(), &place]), round.source)
+            })
+        };
+        let Some((key, source)) = begun else { return pending().await };
+        if let Some(habits) = self.0.habits.get() {
+            habits.has_steps.store(true, Relaxed);
+        }
+        let end = |outcome: Option<Outcome>| {
+            let mut round = self.round();
+            round.running_steps -= 1;
+            if let Some(outcome) = outcome {
+                round.record(slot.clone(), Fact::Outcome(outcome));
+            }
+        };
+        // What the handler drops halfway may have had its effect, so it never runs again.
+        let dropped = OnDrop::new(|| {
+            let message = format!("The {slot} was dropped before it finished");
+            end(Some(Outcome::Failed(Failure::Message(message))));
+        });
+        let outcome = match source {
+            Source::Sealed => Box::pin(claim::run_once(self, slot, key, work)).await,
+            Source::First | Source::Memory => Ok(Some(work(key).await)),
+        };
+        dropped.disarm();
+        end(outcome.clone().ok().flatten());
+        match outcome {
+            Ok(Some(outcome)) => outcome,
+            Ok(None) => pending().await,
+            Err(error) => self.fail(error).await,
+        }
+    }
+}
+
+pub(super) fn undecodable(slot: &Slot) -> RpcError {
+    RpcError::internal(format!(
+        "What was recorded for the {slot} does not fit its type, and it is never done again: \
+         the code may have changed during the call"
+    ))
+}

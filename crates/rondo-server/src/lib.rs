@@ -1,0 +1,45 @@
+//! The server side of Rondo: catalogue, dispatch, journal, subscriptions and transports.
+//!
+//! Applications use it through `rondo-mcp`.
+
+mod arguments;
+mod caller;
+mod catalog;
+mod context;
+mod derive;
+mod dispatch;
+mod edge;
+mod engine;
+mod error;
+#[cfg(feature = "http")]
+mod http;
+mod journal;
+mod limits;
+mod outbox;
+mod output;
+mod reply;
+mod run;
+mod server;
+mod stdio;
+pub mod store;
+mod subscriptions;
+mod sync;
+mod token;
+
+pub use arguments::NoArgs;
+pub use caller::Caller;
+pub use catalog::{Catalog, Completing, Kind, Listing, Prompt, Resource, Tool};
+pub use context::{Context, State};
+pub use dispatch::Next;
+pub use error::{Error, Result, SetupError};
+#[cfg(feature = "http")]
+pub use http::{HttpBody, HttpServer, HttpService};
+pub use journal::{Ask, InputRequired, Refusal};
+pub use limits::Limits;
+pub use output::{Json, PromptOutput, ResourceOutput, ToolOutput};
+pub use reply::Reply;
+pub use server::{Server, Shutdown};
+pub use subscriptions::Subscriber;
+
+/// A future on the heap, as traits and stored handlers need them.
+pub type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;

@@ -1,0 +1,67 @@
+//! Every size, count and time that a server bounds.
+
+use std::time::Duration;
+
+/// The bounds of a server. Change them with [`Server::limits`](crate::Server::limits).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The largest incoming message, in bytes. 16 MiB.
+    pub message_bytes: usize,
+    /// The most messages in a batch of 2025-03-26. 100.
+    pub batch_messages: usize,
+    /// The most calls under way at once. 4,096.
+    pub calls: usize,
+    /// The most open streams of change notifications. 16,384.
+    pub streams: usize,
+    /// The most resources that one stream or session subscribes to. 1,024.
+    pub subscribed_resources: usize,
+    /// The most entries on one page of a list. 1,000.
+    pub page_entries: usize,
+    /// The most that a call's steps and answers may hold between rounds, in bytes. 256 KiB.
+    pub state_bytes: usize,
+    /// How long a call may go on from its first question. 30 minutes.
+    pub state_lifetime: Duration,
+    /// How long work stays claimed by a process that has gone silent. 15 seconds.
+    pub lease: Duration,
+    /// How long a running step may take to finish once its call is cancelled. 30 seconds.
+    pub step_grace: Duration,
+    /// How long calls may take to finish once the server shuts down. 5 seconds.
+    pub shutdown_grace: Duration,
+    /// How long a subscriber may leave its stream unread before it is closed. 1 minute.
+    pub stalled_stream: Duration,
+    /// The most HTTP sessions of earlier revisions. 10,000.
+    pub sessions: usize,
+    /// How long such a session is kept with no request and no open stream. 1 hour.
+    pub session_idle: Duration,
+    /// The most open HTTP connections. 32,768.
+    pub connections: usize,
+    /// How long the head of an HTTP request, and then its body, may take to arrive. 30 seconds.
+    pub read_timeout: Duration,
+    /// How long an HTTP stream stays silent before a comment keeps it open. 15 seconds.
+    pub heartbeat: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            message_bytes: 16 << 20,
+            batch_messages: 100,
+            calls: 4096,
+            streams: 16_384,
+            subscribed_resources: 1024,
+            page_entries: 1000,
+            state_bytes: 256 << 10,
+            state_lifetime: Duration::from_secs(30 * 60),
+            lease: Duration::from_secs(15),
+            step_grace: Duration::from_secs(30),
+            shutdown_grace: Duration::from_secs(5),
+            stalled_stream: Duration::from_secs(60),
+            sessions: 10_000,
+            session_idle: Duration::from_secs(60 * 60),
+            connections: 32_768,
+            read_timeout: Duration::from_secs(30),
+            heartbeat: Duration::from_secs(15),
+        }
+    }
+}

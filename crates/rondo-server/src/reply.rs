@@ -1,0 +1,190 @@
+//! The result of any request, before it is written for one revision.
+
+use bytes::Bytes;
+use rondo_wire::{
+    JsonObject, Revision,
+    encode::{self, Object},
+    model::{CacheHint, PromptResult, Question, ReadResult, ToolResult},
+};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{Error, InputRequired, Result};
+
+/// The result of any request, as middleware sees it.
+///
+/// A handler that is sometimes done and sometimes returns [`InputRequired`] returns this, made
+/// with `into` from either.
+#[derive(Debug)]
+pub struct Reply {
+    pub(crate) body: Body,
+    pub(crate) cache: Option<CacheHint>,
+    pub(crate) meta: Option<Box<JsonObject>>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Body {
+    Tool(ToolResult),
+    Prompt(Box<PromptResult>),
+    Read(Box<ReadResult>),
+    Object(JsonObject),
+    Page(Page),
+    /// What a handler returned. The journal turns it into `Round`.
+    InputRequired(Box<InputRequired>),
+    Round {
+        questions: Vec<(String, Question)>,
+        state: String,
+    },
+}
+
+/// One page of a list, written once for a revision and shared by all who ask for it.
+///
+/// It holds the last members of the result and the braces that close the message, so that HTTP
+/// can send it without a copy.
+#[derive(Clone, Debug)]
+pub(crate) struct Page(pub(crate) Bytes);
+
+impl Page {
+    pub(crate) fn new(key: &str, entries: &[impl AsRef<[u8]>], next_cursor: Option<&str>) -> Self {
+        let mut out =
+            Vec::with_capacity(entries.iter().map(|e| e.as_ref().len() + 1).sum::<usize>() + 64);
+        let mut result = Object::begin(&mut out);
+        encode::array(result.key(key), entries, |out, entry| out.extend_from_slice(entry.as_ref()));
+        if let Some(cursor) = next_cursor {
+            result.string("nextCursor", cursor);
+        }
+        result.end();
+        out.push(b'}');
+        Self(Bytes::from(out).slice(1..))
+    }
+}
+
+impl Reply {
+    /// A result with the members of `result`, which must be written as an object or as `null`.
+    pub fn new(result: &impl Serialize) -> Result<Self> {
+        match serde_json::to_value(result)? {
+            Value::Object(members) => Ok(members.into()),
+            Value::Null => Ok(Self::empty()),
+            _ => Err(Error::new("The result of a request must be a JSON object")),
+        }
+    }
+
+    /// A result with no members.
+    pub fn empty() -> Self {
+        JsonObject::new().into()
+    }
+
+    /// Says how long a list or a resource stays fresh.
+    #[must_use]
+    pub fn with_cache(mut self, hint: CacheHint) -> Self {
+        self.cache = Some(hint);
+        self
+    }
+
+    /// The result's `_meta`.
+    pub fn meta_mut(&mut self) -> &mut JsonObject {
+        self.meta.get_or_insert_default()
+    }
+
+    /// The result, if it is a tool's.
+    pub fn tool_result_mut(&mut self) -> Option<&mut ToolResult> {
+        match &mut self.body {
+            Body::Tool(result) => Some(result),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn of(body: Body, meta: Option<Box<JsonObject>>) -> Self {
+        Self { body, cache: None, meta }
+    }
+}
+
+impl Body {
+    /// Whether `revision` certainly has this as it is, so that it needs no downgrade.
+    pub(crate) fn fits(&self, revision: Revision) -> bool {
+        match self {
+            Self::Tool(result) => result.fits(revision),
+            Self::Page(_) => true,
+            _ => revision.is_modern() || revision == Revision::LATEST_HANDSHAKE,
+        }
+    }
+
+    /// Writes every member but those of a page, which is the caller's to append.
+    pub(crate) fn write(&self, result: &mut Object<'_>) {
+        match self {
+            Self::Tool(tool) => tool.write(result),
+            Self::Prompt(prompt) => {
+                if let Some(description) = &prompt.description {
+                    result.string("description", description);
+                }
+                result.value("messages", &prompt.messages);
+            }
+            Self::Read(read) => result.value("contents", &read.contents),
+            Self::Object(members) => {
+                let mut object = Vec::new();
+                encode::value(&mut object, members);
+                result.splice(&object);
+            }
+            Self::Round { questions, state } => {
+                if !questions.is_empty() {
+                    result.value("inputRequests", &Keyed(questions));
+                }
+                result.string("requestState", state);
+            }
+            Self::Page(_) | Self::InputRequired(_) => {}
+        }
+    }
+}
+
+/// Pairs, written as an object.
+pub(crate) struct Keyed<'a, T>(pub(crate) &'a [(String, T)]);
+
+impl<T: Serialize> Serialize for Keyed<'_, T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
+    }
+}
+
+impl From<JsonObject> for Reply {
+    /// `_meta`, `ttlMs` and `cacheScope` are taken out, to be written as each revision has them.
+    fn from(mut members: JsonObject) -> Self {
+        let meta = members.shift_remove("_meta").and_then(|meta| serde_json::from_value(meta).ok());
+        let hints: JsonObject = ["ttlMs", "cacheScope"]
+            .iter()
+            .filter_map(|key| members.shift_remove_entry(*key))
+            .collect();
+        let cache =
+            (!hints.is_empty()).then(|| serde_json::from_value(hints.into()).unwrap_or_default());
+        if members.get("resultType").is_some_and(|kind| kind == "complete") {
+            members.shift_remove("resultType");
+        }
+        Self { body: Body::Object(members), cache, meta }
+    }
+}
+
+impl From<ToolResult> for Reply {
+    fn from(mut result: ToolResult) -> Self {
+        let meta = result.meta.take();
+        Self::of(Body::Tool(result), meta)
+    }
+}
+
+impl From<PromptResult> for Reply {
+    fn from(mut result: PromptResult) -> Self {
+        let meta = result.meta.take().map(Box::new);
+        Self::of(Body::Prompt(Box::new(result)), meta)
+    }
+}
+
+impl From<ReadResult> for Reply {
+    fn from(mut result: ReadResult) -> Self {
+        let meta = result.meta.take().map(Box::new);
+        Self::of(Body::Read(Box::new(result)), meta)
+    }
+}
+
+impl From<InputRequired> for Reply {
+    fn from(required: InputRequired) -> Self {
+        Self::of(Body::InputRequired(Box::new(required)), None)
+    }
+}

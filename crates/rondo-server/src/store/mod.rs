@@ -1,0 +1,90 @@
+//! Where a server keeps what must outlive a request.
+//!
+//! A store is a map of versioned records that expire. It knows nothing of what they mean, so the
+//! rules for steps are written once, whichever store holds them.
+
+mod memory;
+
+use std::{fmt, time::Duration};
+
+pub use memory::MemoryStore;
+use rondo_wire::RpcError;
+
+use crate::BoxFuture;
+
+/// The outcome of a store's operation.
+pub type StoreFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
+
+/// A map of versioned records. Every operation is atomic, and times are by the store's own clock.
+pub trait Store: Send + Sync + 'static {
+    /// The same for all processes that share these records, and for no others.
+    fn id(&self) -> &str;
+
+    /// The key that seals state when none is configured, if the store is durable.
+    fn state_key(&self) -> Option<[u8; 32]> {
+        None
+    }
+
+    /// The record under `key`, unless it has expired.
+    fn get<'a>(&'a self, key: &'a str) -> StoreFuture<'a, Option<Record>>;
+
+    /// Writes a record if its version is `expected`, where `None` means that there is no record.
+    /// Gives the new version, or `None` if nothing was written.
+    fn put<'a>(
+        &'a self,
+        key: &'a str,
+        expected: Option<u64>,
+        draft: Draft<'a>,
+    ) -> StoreFuture<'a, Option<u64>>;
+
+    /// Starts the record's lease anew if it still has this version, which stays the same.
+    fn renew<'a>(&'a self, key: &'a str, version: u64, lease: Duration) -> StoreFuture<'a, bool>;
+}
+
+/// A record to write.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Draft<'a> {
+    /// What it holds.
+    pub data: &'a str,
+    /// How long it is kept.
+    pub lifetime: Duration,
+    /// How long its writer holds it.
+    pub lease: Option<Duration>,
+}
+
+impl<'a> Draft<'a> {
+    /// A record that nobody holds.
+    pub fn new(data: &'a str, lifetime: Duration) -> Self {
+        Self { data, lifetime, lease: None }
+    }
+}
+
+/// A record that was read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// What it holds.
+    pub data: String,
+    /// It grows with each write.
+    pub version: u64,
+    /// Whether it has a lease that has not run out.
+    pub leased: bool,
+}
+
+/// Why a store could not do as asked. Clients see the message, so it must hold no secret.
+#[derive(Clone, Debug)]
+pub struct StoreError(pub String);
+
+impl fmt::Display for StoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "The store is unavailable: {}", self.0)
+    }
+}
+
+impl std::error::Error for StoreError {}
+
+impl From<StoreError> for RpcError {
+    fn from(error: StoreError) -> Self {
+        Self::internal(error.to_string())
+    }
+}

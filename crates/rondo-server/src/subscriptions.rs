@@ -1,0 +1,220 @@
+//! Change notifications, from whoever announces a change to those who subscribed to it.
+//!
+//! A change is only marked on each subscriber, so a slow one holds up nobody, and the changes that
+//! it has not read yet merge.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use rondo_wire::{
+    JsonObject, RequestId, RpcError, UriTemplate, encode,
+    model::{Change, SubscriptionFilter},
+    names::{meta, method},
+};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::Notify;
+
+use crate::{BoxFuture, Catalog, Context, Kind, Limits, Reply, Result, catalog, outbox::Outbox};
+
+pub(crate) type SubscribeHook =
+    Arc<dyn Fn(Context, Change, Subscriber) -> BoxFuture<'static, Result<Guard>> + Send + Sync>;
+type Guard = Box<dyn Send>;
+
+/// With this many bytes unread on a stream, changes wait and merge.
+const BACKLOG: usize = 64 << 10;
+
+/// One client's stream of changes.
+#[derive(Clone, Debug, Default)]
+pub struct Subscriber(Arc<Marks>);
+
+#[derive(Debug, Default)]
+struct Marks {
+    changed: Mutex<BTreeSet<Change>>,
+    any: Notify,
+}
+
+impl Subscriber {
+    /// Tells this client alone of a change that it subscribed to.
+    pub fn notify(&self, change: Change) {
+        self.0.changed.lock().insert(change);
+        self.0.any.notify_one();
+    }
+
+    fn key(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+}
+
+/// Who subscribed to what.
+#[derive(Debug, Default)]
+pub(crate) struct Hub(Mutex<HashMap<Change, HashMap<usize, Subscriber>>>);
+
+impl Hub {
+    pub(crate) fn announce(&self, change: &Change) {
+        for subscriber in self.0.lock().get(change).into_iter().flat_map(HashMap::values) {
+            subscriber.notify(change.clone());
+        }
+    }
+
+    fn leave(&self, change: &Change, subscriber: &Subscriber) {
+        let mut all = self.0.lock();
+        if let Some(subscribers) = all.get_mut(change)
+            && subscribers.remove(&subscriber.key()).is_some()
+            && subscribers.is_empty()
+        {
+            all.remove(change);
+        }
+    }
+}
+
+/// All that one listen request, or one session of an earlier revision, subscribed to.
+pub(crate) struct Subscription {
+    catalog: Catalog,
+    subscriber: Subscriber,
+    wanted: Mutex<Vec<(Change, Vec<Guard>)>>,
+}
+
+impl Subscription {
+    pub(crate) fn new(catalog: Catalog) -> Self {
+        Self { catalog, subscriber: Subscriber::default(), wanted: Mutex::default() }
+    }
+
+    pub(crate) async fn add(&self, cx: &Context, change: Change) -> Result<()> {
+        if self.wanted.lock().iter().any(|(wanted, _)| *wanted == change) {
+            return Ok(());
+        }
+        self.admit(cx, &change)?;
+        let mut guards = Vec::new();
+        for hook in &cx.engine().server.subscribe_hooks {
+            guards.push(hook(cx.clone(), change.clone(), self.subscriber.clone()).await?);
+        }
+        self.wanted.lock().push((change.clone(), guards));
+        let mut all = self.catalog.hub().0.lock();
+        all.entry(change).or_default().insert(self.subscriber.key(), self.subscriber.clone());
+        Ok(())
+    }
+
+    fn admit(&self, cx: &Context, change: &Change) -> Result<(), RpcError> {
+        let kind = match change {
+            Change::Tools => Kind::Tool,
+            Change::Prompts => Kind::Prompt,
+            _ => Kind::Resource,
+        };
+        if !cx.engine().offers(kind) {
+            return Err(RpcError::method_not_found(cx.params().method()));
+        }
+        let Change::Resource(uri) = change else { return Ok(()) };
+        if uri.len() > UriTemplate::LONGEST_URI || catalog::is_hidden(cx, uri) {
+            return Err(RpcError::resource_not_found(uri));
+        }
+        let is_resource = |(wanted, _): &&(Change, _)| matches!(wanted, Change::Resource(_));
+        check_count(self.wanted.lock().iter().filter(is_resource).count() + 1, cx.engine().limits())
+    }
+
+    pub(crate) fn remove(&self, change: &Change) {
+        self.catalog.hub().leave(change, &self.subscriber);
+        self.subscriber.0.changed.lock().remove(change);
+        self.wanted.lock().retain(|(wanted, _)| wanted != change);
+    }
+
+    /// Writes changes to `outbox` until its reader has stalled for too long.
+    pub(crate) async fn forward(&self, outbox: &Outbox, id: Option<&RequestId>, limits: &Limits) {
+        loop {
+            self.subscriber.0.any.notified().await;
+            if outbox.unread() >= BACKLOG {
+                let room =
+                    Box::pin(tokio::time::timeout(limits.stalled_stream, outbox.room(BACKLOG)));
+                if room.await.is_err() {
+                    return self.subscriber.0.any.notify_one();
+                }
+            }
+            let changed = std::mem::take(&mut *self.subscriber.0.changed.lock());
+            for change in changed {
+                outbox.push(|out| write_change(out, &change, id));
+            }
+        }
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        for (change, _) in self.wanted.get_mut().iter() {
+            self.catalog.hub().leave(change, &self.subscriber);
+        }
+    }
+}
+
+fn check_count(resources: usize, limits: &Limits) -> Result<(), RpcError> {
+    let most = limits.subscribed_resources;
+    if resources > most {
+        return Err(RpcError::invalid_params(format!(
+            "At most {most} resources can be subscribed to"
+        )));
+    }
+    Ok(())
+}
+
+fn write_change(out: &mut Vec<u8>, change: &Change, id: Option<&RequestId>) {
+    let mut message = encode::message(out, None);
+    message.string("method", change.method());
+    let mut params = encode::Object::begin(message.key("params"));
+    if let Change::Resource(uri) = change {
+        params.string("uri", uri);
+    }
+    if let Some(id) = id {
+        let mut members = encode::Object::begin(params.key("_meta"));
+        members.value(meta::SUBSCRIPTION_ID, id);
+        members.end();
+    }
+    params.end();
+    message.end();
+}
+
+/// Serves `subscriptions/listen`.
+pub(crate) async fn listen(cx: &Context) -> Result<Reply> {
+    let Some(outbox) = cx.0.origin.outbox() else {
+        return Err(RpcError::invalid_request("A subscription needs a stream").into());
+    };
+    let subscription = Subscription::new(cx.catalog().clone());
+    // Boxed, so that an open stream does not keep the room that its set-up needed.
+    Box::pin(acknowledge(cx, &subscription, outbox)).await?;
+    tokio::select! {
+        biased;
+        () = subscription.forward(outbox, Some(cx.id()), cx.engine().limits()) => {}
+        () = cx.engine().closing.raised() => {}
+    }
+    let mut reply = Reply::empty();
+    reply.meta = Some(Box::new(subscription_meta(cx)));
+    Ok(reply)
+}
+
+async fn acknowledge(cx: &Context, subscription: &Subscription, outbox: &Outbox) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Params {
+        notifications: SubscriptionFilter,
+    }
+    let Params { notifications: asked } = cx.params().decode()?;
+    check_count(asked.resource_subscriptions.len(), cx.engine().limits())?;
+    let mut agreed = SubscriptionFilter::default();
+    for change in asked.changes() {
+        if subscription.add(cx, change.clone()).await.is_ok() {
+            match change {
+                Change::Tools => agreed.tools_list_changed = true,
+                Change::Prompts => agreed.prompts_list_changed = true,
+                Change::Resource(uri) => agreed.resource_subscriptions.push(uri),
+                _ => agreed.resources_list_changed = true,
+            }
+        }
+    }
+    let params = json!({ "_meta": subscription_meta(cx), "notifications": agreed });
+    outbox.push(|out| encode::call(out, None, method::ACKNOWLEDGED, &params));
+    Ok(())
+}
+
+fn subscription_meta(cx: &Context) -> JsonObject {
+    JsonObject::from_iter([(meta::SUBSCRIPTION_ID.into(), json!(cx.id()))])
+}

@@ -1,0 +1,34 @@
+//! Random names and short digests.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use sha2::{Digest, Sha256};
+
+pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the operating system has a source of randomness");
+    bytes
+}
+
+/// 128 bits that nobody can guess, as text that is safe in a header or a URL.
+pub(crate) fn random() -> String {
+    hex::encode(random_bytes::<16>())
+}
+
+/// A 128-bit digest of several parts, as text that is safe in a header or a URL.
+pub(crate) fn digest(parts: &[&[u8]]) -> String {
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update((part.len() as u64).to_le_bytes());
+        hash.update(part);
+    }
+    URL_SAFE_NO_PAD.encode(&hash.finalize()[..16])
+}
+
+/// JSON text in a form that does not depend on white space, escapes or the order of keys.
+pub(crate) fn canonical(json: &str) -> Vec<u8> {
+    let sorted = serde_json::from_str(json).and_then(|mut value: serde_json::Value| {
+        value.sort_all_objects();
+        serde_json::to_vec(&value)
+    });
+    sorted.unwrap_or_else(|_| json.into())
+}
