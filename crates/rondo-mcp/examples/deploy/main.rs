@@ -1,0 +1,105 @@
+//! A tool that asks before it acts, and whose side effects happen once for every client.
+//!
+//! Each side effect appends a line to the ledger, so you can see that none is repeated.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::Parser;
+use rondo_mcp::{Context, Result, Server, State, tool};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::io::AsyncWriteExt;
+
+const STAGES: u32 = 3;
+
+#[derive(Deserialize, JsonSchema)]
+struct Plan {
+    /// Go ahead with the deployment
+    ok: bool,
+    /// A canary gets part of the traffic first
+    strategy: Strategy,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Strategy {
+    Canary,
+    All,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Share {
+    /// The canary's share of the traffic
+    #[schemars(range(min = 1, max = 100))]
+    percent: u8,
+}
+
+/// Deploy a service.
+#[tool(destructive, resumable)]
+async fn deploy(
+    cx: &Context,
+    ledger: State<Ledger>,
+    /// The service to deploy
+    service: String,
+) -> Result<String> {
+    if service.is_empty() || service.contains(char::is_control) {
+        return Err("`service` must be a name on one line".into());
+    }
+    cx.step("reserve", |_| ledger.append(format!("reserve {service}"))).await?;
+
+    let plan: Plan = cx.ask("confirm", format!("Deploy {service}?")).await?;
+    if !plan.ok {
+        return Ok(format!("{service} was not deployed"));
+    }
+    let Share { percent } = match plan.strategy {
+        Strategy::Canary => cx.ask("percent", "How much traffic goes to the canary?").await?,
+        Strategy::All => Share { percent: 100 },
+    };
+
+    for stage in 1..=STAGES {
+        cx.step("stage", |_| async {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            ledger.append(format!("stage {service} {stage}")).await
+        })
+        .await?;
+        cx.progress(
+            stage.into(),
+            Some(STAGES.into()),
+            &format!("Stage {stage} of {STAGES} is done"),
+        );
+    }
+    Ok(format!("{service} is live for {percent}% of traffic"))
+}
+
+struct Ledger(Option<PathBuf>);
+
+impl Ledger {
+    async fn append(&self, line: String) -> Result<()> {
+        let Some(path) = &self.0 else {
+            eprintln!("{line}");
+            return Ok(());
+        };
+        let mut file = tokio::fs::File::options().create(true).append(true).open(path).await?;
+        file.write_all(format!("{line}\n").as_bytes()).await?;
+        Ok(file.flush().await?)
+    }
+}
+
+#[derive(Parser)]
+struct Options {
+    /// Append a line for each side effect to this file, instead of standard error
+    #[arg(long, value_name = "FILE")]
+    ledger: Option<PathBuf>,
+    /// Serve HTTP on this port or address, instead of stdio
+    #[arg(long, value_name = "ADDR")]
+    http: Option<String>,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    let server = Server::new("deploy", env!("CARGO_PKG_VERSION"))
+        .state(Ledger(options.ledger))
+        .tool(deploy::tool());
+    server.run_on(options.http.as_deref()).await
+}

@@ -1,0 +1,26 @@
+//! Rondo is an SDK for the Model Context Protocol. A tool is written once, as a plain function,
+//! even if it asks the user questions. It then works for every client of every revision.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/hello.rs")]
+//! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | none | Servers on stdio |
+//! | `http` | Streamable HTTP for servers |
+
+#[cfg(doctest)]
+mod manual;
+
+pub use rondo_macros::{prompt, resource, tool};
+pub use rondo_server::*;
+pub use rondo_wire::{
+    JsonObject, Notification, Params, RequestId, Revision, RpcError, Schema, model,
+};
+pub use schemars;
+pub use serde;
+pub use serde_json::{self, Value, json};
+
+/// Messages, framing and revision rules, for relays and tools that work on the wire itself.
+pub use rondo_wire as wire;

@@ -1,0 +1,9 @@
+//! Compiles every Rust snippet of the manual.
+
+macro_rules! pages {
+    ($($name:ident = $path:literal,)*) => {
+        $(#[doc = include_str!(concat!("../../../", $path))] mod $name {})*
+    };
+}
+
+pages! {}
