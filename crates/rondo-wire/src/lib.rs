@@ -16,6 +16,7 @@ pub mod model;
 pub mod names;
 mod revision;
 mod schema;
+pub mod sse;
 mod template;
 
 pub use envelope::MAX_DEPTH;

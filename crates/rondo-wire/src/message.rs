@@ -139,6 +139,11 @@ impl Response {
     pub fn result(&self) -> Result<&str, &RpcError> {
         self.outcome.as_deref()
     }
+
+    /// The result as JSON text that shares the message's bytes, or the error.
+    pub fn into_result(self) -> Result<ByteString, RpcError> {
+        self.outcome
+    }
 }
 
 impl Params {

@@ -1,0 +1,35 @@
+//! An MCP client for every revision and transport.
+//!
+//! [`Client::connect`] takes a URL, a [`Command`] or a pair of streams, and finds out which
+//! revision the server speaks. Applications use this crate as `rondo_mcp::client`.
+
+mod builder;
+mod cache;
+mod catalogue;
+mod client;
+mod connection;
+mod error;
+mod handshake;
+mod inbox;
+mod questions;
+mod request;
+mod rounds;
+mod subscription;
+mod target;
+mod transport;
+mod watch;
+
+pub use builder::{Builder, Wire};
+pub use catalogue::{Listing, Reference};
+pub use client::Client;
+pub use error::{Error, Result};
+pub use handshake::ServerInfo;
+pub use questions::{Answer, Asked, QuestionKind};
+pub use request::{RawResult, Request};
+pub use rounds::{InputRequired, Step};
+pub use subscription::Subscription;
+pub use target::{Command, Endpoint, Target};
+pub use transport::http::{Authorizer, Refusal};
+
+/// A future that a trait object can return.
+pub type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;
