@@ -48,10 +48,14 @@ const LONGEST_DRAIN: Duration = Duration::from_secs(1);
 static TLS: LazyLock<Arc<ClientConfig>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    let config =
-        ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .expect("ring supports the default versions");
+    // An application that wants what ring lacks, such as post-quantum key exchange, installs its
+    // own provider.
+    #[allow(deprecated)]
+    let ring = || Arc::new(rustls::crypto::ring::default_provider());
+    let provider = rustls::crypto::CryptoProvider::get_default().cloned().unwrap_or_else(ring);
+    let config = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .expect("the provider supports TLS 1.2 or 1.3");
     Arc::new(config.with_root_certificates(roots).with_no_client_auth())
 });
 
