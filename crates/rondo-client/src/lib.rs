@@ -19,8 +19,6 @@ mod target;
 mod transport;
 mod watch;
 
-pub use rondo_wire::{JsonObject, Params, Revision, RpcError, model};
-
 pub use builder::{Builder, Wire};
 pub use catalogue::{Listing, Reference};
 pub use client::Client;

@@ -9,7 +9,11 @@
 //! |---|---|
 //! | none | Servers on stdio |
 //! | `http` | Streamable HTTP for servers |
+//! | `client` | The client, as `rondo_mcp::client` |
+//! | `config` | The client, and reading the server lists of Claude, Cursor and VS Code |
 
+#[cfg(feature = "client")]
+pub mod client;
 #[cfg(doctest)]
 mod manual;
 

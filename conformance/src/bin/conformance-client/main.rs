@@ -3,11 +3,13 @@
 
 use std::{env, error::Error};
 
-use rondo_client::{
-    Answer, Asked, Client, Endpoint, QuestionKind,
+use rondo_mcp::{
+    Value,
+    client::{self, Answer, Asked, Client, Endpoint, QuestionKind},
+    json,
     model::{Content, Question, Role, Roots, Sampled},
+    serde_json,
 };
-use serde_json::{Value, json};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
@@ -28,7 +30,7 @@ async fn main() -> Result {
 }
 
 /// A user who agrees to everything, and leaves the defaults as they are.
-async fn answer(asked: Asked) -> rondo_client::Result<Answer> {
+async fn answer(asked: Asked) -> client::Result<Answer> {
     Ok(match asked.question {
         Question::Form(form) => {
             let schema = form.requested_schema.as_value();
