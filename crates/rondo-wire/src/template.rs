@@ -53,7 +53,7 @@ impl UriTemplate {
                 Some(open) => {
                     let (body, after) =
                         open.split_once('}').ok_or_else(|| refuse("`{` is not closed"))?;
-                    template.expression(body).map_err(refuse)?;
+                    template.expression(body, after.is_empty()).map_err(refuse)?;
                     after
                 }
                 None => {
@@ -63,8 +63,12 @@ impl UriTemplate {
                 }
             };
         }
-        template.pattern +=
-            if template.query.is_empty() { "$" } else { r"(?:[?&]((?-u:[^#])*))?$" };
+        if !template.query.is_empty() {
+            // A path may hold `&`, so that only continues a query which the literal text began.
+            let opener = if text.contains("{?") { '?' } else { '&' };
+            template.pattern += &format!("(?:[{opener}]((?-u:[^#])*))?");
+        }
+        template.pattern += "$";
         Ok(template)
     }
 
@@ -124,12 +128,12 @@ impl UriTemplate {
         Ok(())
     }
 
-    fn expression(&mut self, body: &str) -> Result<(), &'static str> {
+    fn expression(&mut self, body: &str, is_last: bool) -> Result<(), &'static str> {
         let operator = body.chars().next().filter(|c| "+#./;?&".contains(*c));
         // What comes before the first value, what comes between values, and what ends a value.
         let (first, separator, stops) = match operator {
             None => (None, ',', "/?#"),
-            Some('+') => (None, ',', "?#"),
+            Some('+') => (None, ',', if is_last { "" } else { "?#" }),
             Some('#') => (operator, ',', "#"),
             Some('.') => (operator, '.', "/?#."),
             Some('/') => (operator, '/', "/?#"),
@@ -149,7 +153,7 @@ impl UriTemplate {
             self.literal("")?;
             let between = regex::escape(&separator.to_string());
             let comma = if specs.len() > 1 { "," } else { "" };
-            let character = format!("(?-u:[^{stops}{comma}])");
+            let character = format!(r"(?-u:[^\n{stops}{comma}])");
             let item = match operator {
                 Some(';') => format!("{}(?:={character}*)?", regex::escape(&variable.name)),
                 // Lazy, so that `{name}{.extension}` leaves the extension its part.
