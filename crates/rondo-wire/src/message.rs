@@ -243,11 +243,13 @@ impl Malformed {
     /// For a message longer than `limit` bytes, of which only both ends were kept.
     pub fn oversized(head: &[u8], tail: &[u8], limit: usize) -> Self {
         let head = String::from_utf8_lossy(head);
+        // The cut may fall inside the id, whose first digits would name another request.
+        let head = head.trim_end_matches(|c: char| c.is_ascii_digit());
         let mut outline = Outline::default();
         // The text is cut off, so this always fails, having noted what came before.
-        outline.read_shallow(&head).ok();
+        outline.read_shallow(head).ok();
         let message = format!("The message is larger than the limit of {limit} bytes");
-        let mut malformed = Self::new(&head, &outline, RpcError::invalid_request(message));
+        let mut malformed = Self::new(head, &outline, RpcError::invalid_request(message));
         malformed.id = malformed.id.or_else(|| trailing_id(&String::from_utf8_lossy(tail)));
         malformed.expects_reply = !outline.has(Member::Result) && !outline.has(Member::Error);
         malformed
