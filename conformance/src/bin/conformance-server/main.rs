@@ -1,0 +1,28 @@
+//! The server that the official conformance suite describes, for all revisions on one endpoint.
+//!
+//! It also has entries that the suite does not ask for, so that the tests of our output against
+//! each revision's schema meet every member that a server can send.
+
+mod beyond;
+mod prompts;
+mod questions;
+mod resources;
+mod tools;
+
+use rondo_mcp::{Result, Server};
+
+/// A PNG of one red pixel.
+const PICTURE: &[u8] = b"\x89PNG\x0d\x0a\x1a\x0a\
+    \0\0\0\x0dIHDR\0\0\0\x01\0\0\0\x01\x08\x02\0\0\0\x90\x77S\xde\
+    \0\0\0\x0cIDAT\x78\x9c\x63\xf8\xcf\xc0\0\0\x03\x01\x01\0\xc9\xfe\x92\xef\
+    \0\0\0\0IEND\xaeB\x60\x82";
+/// A WAV file with no samples.
+const SOUND: &[u8] =
+    b"RIFF\x24\0\0\0WAVEfmt \x10\0\0\0\x01\0\x01\0\x40\x1f\0\0\x40\x1f\0\0\x01\0\x08\0data\0\0\0\0";
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let server = Server::new("rondo-conformance", env!("CARGO_PKG_VERSION"));
+    let parts = [tools::add, questions::add, prompts::add, resources::add, beyond::add];
+    parts.iter().fold(server, |server, add| add(server)).run().await
+}
