@@ -1,4 +1,5 @@
-//! The benchmark's contract on Rondo, with default settings.
+//! The benchmark's contract on Rondo. Settings are the defaults, except for the limits on pages
+//! and streams, which the contract needs higher.
 
 use rondo_mcp::{Context, Result, Server, Tool, Value, json, model::ToolResult, tool};
 use schemars::JsonSchema;
@@ -45,9 +46,11 @@ async fn rows(n: u32) -> Result<ToolResult> {
     Ok(ToolResult::structured(&Rows { rows: (0..n).map(row).collect() })?)
 }
 
+// A doc comment would become the form's description.
+#[allow(missing_docs)]
 #[derive(Deserialize, JsonSchema)]
-struct Confirmation {
-    ok: bool,
+pub struct Confirmation {
+    pub ok: bool,
 }
 
 /// Ask before acting
@@ -73,17 +76,19 @@ fn filler(index: u32) -> Tool {
         .description(format!("Search collection {index} and return the matching records."))
 }
 
-fn flag(name: &str) -> Option<String> {
-    std::env::args().skip_while(|argument| argument != name).nth(1)
+/// The number after the flag `name`, or 0.
+pub fn count(name: &str) -> Result<u32> {
+    let value = std::env::args().skip_while(|argument| argument != name).nth(1);
+    Ok(value.map_or(Ok(0), |count| count.parse())?)
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
+/// The server of the base workloads.
+pub fn server() -> Result<Server> {
     let server = Server::new("bench", "1.0.0")
+        .limits(|limits| [limits.page_entries, limits.streams, limits.connections] = [1 << 20; 3])
         .tool(add::tool())
         .tool(echo::tool())
         .tool(rows::tool())
         .tool(confirm::tool());
-    let fillers = flag("--tools").map_or(Ok(0), |count| count.parse())?;
-    (0..fillers).map(filler).fold(server, Server::tool).run().await
+    Ok((0..count("--tools")?).map(filler).fold(server, Server::tool))
 }

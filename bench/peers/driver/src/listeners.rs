@@ -34,7 +34,7 @@ pub fn memory(run: &Run, count: usize) -> Value {
 
 /// What it costs to tell every listener of one change. The next change waits until all have heard.
 pub fn fan_out(run: &Run, count: usize) -> Value {
-    let (server, address) = Server::on_http(run, "--more", ONE_CORE);
+    let (server, address) = Server::on_http(run, "", ONE_CORE);
     let mut streams = open(address, count);
     let mut touch = Exchange::new(calls::touch());
     let mut control = Connection::open(address, &touch);

@@ -35,7 +35,6 @@ struct Run {
 /// `scale` multiplies the one number of each workload that says how big it is.
 fn measure(run: &Run, workload: &str, scale: usize) -> Value {
     let add = || Load::of(calls::add()).connections(16 * scale);
-    let more = |call| Load::of(call).flags("--more");
     let list = |fillers| Load::of(calls::list(fillers)).flags(&format!("--tools {fillers}"));
     match workload {
         "add" => add().run(run),
@@ -52,23 +51,23 @@ fn measure(run: &Run, workload: &str, scale: usize) -> Value {
         "session" => {
             Load::of(calls::add().legacy()).connections(16 * scale).flags("--sessions").run(run)
         }
-        "progress" => more(calls::progress(10 * scale)).run(run),
+        "progress" => Load::of(calls::progress(10 * scale)).run(run),
         "threads" => add().flags("--threads 2").on_all_cores().run(run),
         "axum" => add().flags("--axum").run(run),
         "http2" => http2::measure(run, 16 * scale),
         "unicode" => Load::of(calls::echo(calls::non_ascii, 1024 * scale)).run(run),
         "escapes" => Load::of(calls::echo(calls::escapes, 1024 * scale)).run(run),
-        "image" => more(calls::image((3 << 20) * scale)).connections(2).run(run),
-        "nested" => more(calls::nested(10 * scale)).run(run),
+        "image" => Load::of(calls::image((3 << 20) * scale)).connections(2).run(run),
+        "nested" => Load::of(calls::nested(10 * scale)).run(run),
         "templates" => {
             let count = 1000 * scale;
             Load::of(calls::read(count - 1)).flags(&format!("--templates {count}")).run(run)
         }
-        "prompt" => more(calls::prompt(16 * scale)).run(run),
+        "prompt" => Load::of(calls::prompt(16 * scale)).run(run),
         "list-large" => list(10_000 * scale).connections(2).run(run),
         "cold-large" => footprint::cold_start(run, &format!("--tools {}", 10_000 * scale)),
         "fanout" => listeners::fan_out(run, 10_000 * scale),
-        "rounds" => more(calls::survey(10 * scale)).run(run),
+        "rounds" => Load::of(calls::survey(10 * scale)).run(run),
         _ => panic!("no workload is called {workload}"),
     }
 }

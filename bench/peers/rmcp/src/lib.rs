@@ -2,23 +2,24 @@
 //! hyper.
 
 mod more;
-mod serve;
 mod tools;
 
 use std::collections::HashMap;
 use std::error::Error;
 use std::sync::Arc;
 
-use common::{KEY, confirm_schema, count, fillers, has_flag, item, template_prefix};
+use common::{KEY, confirm_schema, count, fillers, item, template_prefix};
 use rmcp::handler::server::router::prompt::PromptRouter;
 use rmcp::handler::server::router::tool::{ToolRoute, ToolRouter};
 use rmcp::model::*;
 use rmcp::service::{RequestContext, SubscriptionContext};
+use rmcp::transport::streamable_http_server::{
+    SessionManager, StreamableHttpServerConfig, StreamableHttpService,
+};
 use rmcp::{ErrorData, RoleServer, ServerHandler, prompt_handler, tool_handler};
-use tokio::runtime::Builder;
 use tokio::sync::watch;
 
-struct Server {
+pub struct Server {
     tools: ToolRouter<Self>,
     prompts: PromptRouter<Self>,
     /// rmcp does not match templates. This is the least that an application could do itself.
@@ -29,12 +30,8 @@ struct Server {
 }
 
 impl Server {
-    fn new() -> Result<Self, Box<dyn Error>> {
-        let (mut tools, mut prompts) = (Self::base_tools(), PromptRouter::new());
-        if has_flag("--more") {
-            tools.merge(Self::more_tools());
-            prompts = Self::prompt_router();
-        }
+    pub fn new() -> Result<Self, Box<dyn Error>> {
+        let mut tools = Self::base_tools();
         for (name, about, schema) in fillers() {
             let tool =
                 Tool::new(name, about, Arc::new(serde_json::from_value::<JsonObject>(schema)?));
@@ -43,12 +40,31 @@ impl Server {
         }
         Ok(Self {
             tools,
-            prompts,
+            prompts: PromptRouter::new(),
             collections: (0..count("--templates")).map(|at| (template_prefix(at), at)).collect(),
             changes: watch::Sender::new(()),
             codec: RequestStateCodec::try_new(KEY)?,
             form: serde_json::from_value(confirm_schema())?,
         })
+    }
+
+    pub fn with_more(mut self) -> Self {
+        self.tools.merge(Self::more_tools());
+        Self { prompts: Self::prompt_router(), ..self }
+    }
+
+    /// With sessions on, rmcp answers every request as a stream, which costs more.
+    pub fn into_service<M: SessionManager + Default>(
+        self,
+        sessions: bool,
+    ) -> StreamableHttpService<Arc<Self>, M> {
+        let config = StreamableHttpServerConfig::default().with_legacy_session_mode(sessions);
+        let server = Arc::new(self);
+        StreamableHttpService::new(
+            move || Ok(server.clone()),
+            Arc::default(),
+            config.with_json_response(true),
+        )
     }
 }
 
@@ -91,12 +107,4 @@ impl ServerHandler for Server {
             collection.ok_or_else(|| ErrorData::resource_not_found("no such item", None))?;
         Ok(ReadResourceResult::new(vec![ResourceContents::text(item(*collection, id), uri)]).into())
     }
-}
-
-fn main() -> Result<(), Box<dyn Error>> {
-    let runtime = match count("--threads") {
-        0 => Builder::new_current_thread().enable_all().build()?,
-        threads => Builder::new_multi_thread().worker_threads(threads).enable_all().build()?,
-    };
-    runtime.block_on(serve::serve(Arc::new(Server::new()?)))
 }

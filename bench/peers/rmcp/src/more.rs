@@ -1,4 +1,4 @@
-//! The tools and the prompt that `--more` adds.
+//! The tools and the prompt of the further workloads.
 
 use common::{Count, Forest, Review, base64, image, review};
 use rmcp::handler::server::tool::{InputResponses, RequestState};
