@@ -11,7 +11,7 @@ use rondo_wire::{
 use serde_json::json;
 
 use crate::{
-    Error, Result, Target,
+    Error, RawResult, Result, Target,
     connection::{Connection, Context, Outgoing, Session, encode_call},
     error::excerpt,
     transport::{self, Transport},
@@ -35,6 +35,8 @@ pub struct ServerInfo {
     pub capabilities: ServerCapabilities,
     /// Its guidance for the model.
     pub instructions: Option<String>,
+    /// The whole result of `server/discover` or `initialize`.
+    pub raw: RawResult,
 }
 
 impl ServerInfo {
@@ -75,7 +77,7 @@ pub(crate) async fn connect(
                 Probed::Legacy(_) => return Err(mismatch(Revision::LATEST, "an earlier one")),
             },
             Some(offer) => break initialize(&session, offer, limit).await?,
-            None => match detect(&session, target.is_command()).await? {
+            None => match detect(&session, target.command().is_some()).await? {
                 Found::Server(server) => break server,
                 Found::Restart { modern } => {
                     drop(session);
@@ -164,7 +166,7 @@ async fn probe(
         let supported: Vec<String> = match watch.within(limit, sent).await {
             Ok(result) => match result.decode::<Discovery>() {
                 Ok(found) if newest(&found.supported_versions) == Some(Revision::LATEST) => {
-                    return Ok(Probed::Modern(discovered(found)));
+                    return Ok(Probed::Modern(discovered(found, result)));
                 }
                 Ok(found) => found.supported_versions,
                 Err(_) => break,
@@ -204,7 +206,7 @@ fn newest(versions: &[String]) -> Option<Revision> {
     versions.iter().filter_map(|name| Revision::named(name)).max()
 }
 
-fn discovered(found: Discovery) -> Box<ServerInfo> {
+fn discovered(found: Discovery, raw: RawResult) -> Box<ServerInfo> {
     let identity = found.meta.and_then(|mut all| all.remove(meta::SERVER_INFO));
     Box::new(ServerInfo {
         identity: identity.and_then(|identity| serde_json::from_value(identity).ok()),
@@ -212,6 +214,7 @@ fn discovered(found: Discovery) -> Box<ServerInfo> {
         supported_versions: found.supported_versions,
         capabilities: found.capabilities,
         instructions: found.instructions,
+        raw,
     })
 }
 
@@ -249,6 +252,7 @@ async fn initialize(
         supported_versions: vec![answer.protocol_version],
         capabilities: answer.capabilities,
         instructions: answer.instructions,
+        raw: result,
     }))
 }
 

@@ -7,6 +7,8 @@ mod builder;
 mod cache;
 mod catalogue;
 mod client;
+#[cfg(feature = "config")]
+pub mod config;
 mod connection;
 mod error;
 mod handshake;

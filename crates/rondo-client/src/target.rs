@@ -38,8 +38,12 @@ impl Target {
         }
     }
 
-    pub(crate) fn is_command(&self) -> bool {
-        matches!(self.0, Kind::Command(_))
+    /// The command, if the client starts the server.
+    pub fn command(&self) -> Option<&Command> {
+        match &self.0 {
+            Kind::Command(command) => Some(command),
+            _ => None,
+        }
     }
 
     pub(crate) fn can_reopen(&self) -> bool {

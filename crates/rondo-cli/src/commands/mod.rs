@@ -1,0 +1,43 @@
+//! The table of commands. Each has a file with its `Args`, and their `run`.
+
+mod call;
+mod completions;
+mod info;
+mod list;
+mod prompt;
+mod read;
+mod watch;
+
+use crate::failure::Result;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Show a server's identity, revisions and capabilities
+    Info(info::Args),
+    /// List a server's tools, resources, templates or prompts
+    List(list::Args),
+    /// Call a tool, and answer its questions
+    Call(call::Args),
+    /// Read a resource
+    Read(read::Args),
+    /// Get a prompt
+    Prompt(prompt::Args),
+    /// Print each change to a server's lists, or to resources
+    Watch(watch::Args),
+    /// Print a script that completes `rondo` in a shell
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub(crate) async fn run(self) -> Result {
+        match self {
+            Self::Info(args) => args.run().await,
+            Self::List(args) => args.run().await,
+            Self::Call(args) => args.run().await,
+            Self::Read(args) => args.run().await,
+            Self::Prompt(args) => args.run().await,
+            Self::Watch(args) => args.run().await,
+            Self::Completions(args) => args.run(),
+        }
+    }
+}
