@@ -11,11 +11,14 @@
 //! | `http` | Streamable HTTP for servers |
 //! | `client` | The client, as `rondo_mcp::client` |
 //! | `config` | The client, and reading the server lists of Claude, Cursor and VS Code |
+//! | `testing` | The test kit for servers, as `rondo_mcp::testing` |
 
 #[cfg(feature = "client")]
 pub mod client;
 #[cfg(doctest)]
 mod manual;
+#[cfg(feature = "testing")]
+pub mod testing;
 
 pub use rondo_macros::{prompt, resource, tool};
 pub use rondo_server::*;
