@@ -103,11 +103,7 @@ impl Context {
 
     /// The request's `_meta`.
     pub fn meta(&self) -> JsonObject {
-        #[derive(serde::Deserialize)]
-        struct Members {
-            _meta: JsonObject,
-        }
-        self.params().decode().map(|Members { _meta }| _meta).unwrap_or_default()
+        serde_json::from_str(self.params().meta()).unwrap_or_default()
     }
 
     /// The revision that the client speaks. A handler need not care: its output is made to fit.

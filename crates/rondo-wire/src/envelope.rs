@@ -1,14 +1,6 @@
 //! One pass over a message that notes where each well-known member is, and decodes none of them.
 
-use std::fmt;
-
-use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Visitor};
-use serde_json::value::RawValue;
-
-use crate::names::meta;
-
-/// The deepest nesting of arrays and objects in a request.
-pub const MAX_DEPTH: usize = 127;
+use crate::{names::meta, scan::Scanner};
 
 /// A member whose place is noted.
 #[derive(Clone, Copy, PartialEq)]
@@ -72,25 +64,34 @@ pub(crate) struct Outline {
     spans: [(u32, u32); MEMBERS],
     seen: u32,
     repeated: u32,
+    pub(crate) too_deep: bool,
 }
 
 impl Outline {
-    /// Notes the members of the message, its `params` and their `_meta`. Those two must be objects
-    /// or `null`, and get no span of their own. What was noted before an error stays.
-    pub(crate) fn read(&mut self, text: &str) -> serde_json::Result<()> {
-        self.scan(text, true)
+    /// Notes the members of the message, its `params` and their `_meta`. `None` means that the text
+    /// is not one JSON object; what was noted before the fault stays.
+    pub(crate) fn read(&mut self, text: &str) -> Option<()> {
+        u32::try_from(text.len()).ok()?;
+        let mut scanner = Scanner::new(text);
+        self.walk(&mut scanner, Level::Message)?;
+        self.too_deep = scanner.too_deep;
+        scanner.peek().is_none().then_some(())
     }
 
-    /// Notes only the members of the message itself, `params` among them.
-    pub(crate) fn read_shallow(&mut self, text: &str) -> serde_json::Result<()> {
-        self.scan(text, false)
-    }
-
-    fn scan(&mut self, text: &str, deep: bool) -> serde_json::Result<()> {
-        u32::try_from(text.len()).map_err(serde_json::Error::custom)?;
-        let mut json = serde_json::Deserializer::from_str(text);
-        json.deserialize_map(Walk { outline: self, text, level: Level::Message, deep })?;
-        json.end()
+    fn walk(&mut self, scanner: &mut Scanner<'_>, level: Level) -> Option<()> {
+        scanner.object(|scanner, key| {
+            let Some(member) = level.member(key) else { return scanner.value() };
+            self.repeated |= self.seen & (1 << member as u32);
+            self.seen |= 1 << member as u32;
+            let start = scanner.position();
+            match (member, scanner.peek()?) {
+                (Member::Params, b'{') => self.walk(scanner, Level::Params)?,
+                (Member::Meta, b'{') => self.walk(scanner, Level::Meta)?,
+                _ => scanner.value()?,
+            }
+            self.spans[member as usize] = (start as u32, scanner.position() as u32);
+            Some(())
+        })
     }
 
     /// The member's JSON text.
@@ -110,108 +111,4 @@ impl Outline {
     pub(crate) fn repeats_any(&self) -> bool {
         self.repeated != 0
     }
-}
-
-struct Walk<'a> {
-    outline: &'a mut Outline,
-    text: &'a str,
-    level: Level,
-    deep: bool,
-}
-
-impl<'de> DeserializeSeed<'de> for Walk<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_option(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Walk<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.level {
-            Level::Message => "a JSON-RPC message",
-            Level::Params => "an object as `params`",
-            Level::Meta => "an object as `_meta`",
-        })
-    }
-
-    fn visit_none<E>(self) -> Result<(), E> {
-        Ok(())
-    }
-
-    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_map(self)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let Self { outline, text, level, deep } = self;
-        while let Some(member) = map.next_key_seed(level)? {
-            let Some(member) = member else {
-                map.next_value::<IgnoredAny>()?;
-                continue;
-            };
-            outline.repeated |= outline.seen & (1 << member as u32);
-            outline.seen |= 1 << member as u32;
-            if deep && matches!(member, Member::Params | Member::Meta) {
-                let level = if member == Member::Params { Level::Params } else { Level::Meta };
-                map.next_value_seed(Walk { outline, text, level, deep })?;
-            } else {
-                let value = map.next_value::<&RawValue>()?.get();
-                let start = value.as_ptr().addr() - text.as_ptr().addr();
-                outline.spans[member as usize] = (start as u32, (start + value.len()) as u32);
-            }
-        }
-        Ok(())
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Level {
-    type Value = Option<Member>;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
-        deserializer.deserialize_str(self)
-    }
-}
-
-impl Visitor<'_> for Level {
-    type Value = Option<Member>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a key")
-    }
-
-    fn visit_str<E>(self, key: &str) -> Result<Self::Value, E> {
-        Ok(self.member(key))
-    }
-}
-
-/// Whether valid JSON nests deeper than [`MAX_DEPTH`].
-pub(crate) fn is_too_deep(json: &[u8]) -> bool {
-    // Nearly every message has too few brackets to need the walk.
-    if memchr::memchr2_iter(b'[', b'{', json).nth(MAX_DEPTH).is_none() {
-        return false;
-    }
-    let (mut depth, mut at) = (0, 0);
-    while let Some(byte) = json.get(at) {
-        at += 1;
-        match byte {
-            b'[' | b'{' if depth == MAX_DEPTH => return true,
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth -= 1,
-            b'"' => {
-                while let Some(stop) = memchr::memchr2(b'"', b'\\', &json[at..]) {
-                    at += stop + 1;
-                    if json[at - 1] == b'"' {
-                        break;
-                    }
-                    at += 1;
-                }
-            }
-            _ => {}
-        }
-    }
-    false
 }

@@ -14,16 +14,19 @@ pub mod lines;
 mod message;
 pub mod model;
 pub mod names;
+mod raw;
 mod revision;
+mod scan;
 mod schema;
 pub mod sse;
 mod template;
 
-pub use envelope::MAX_DEPTH;
 pub use error::RpcError;
 pub use id::RequestId;
 pub use message::{Malformed, Message, Notification, Params, Request, Response, split_batch};
+pub use raw::RawJson;
 pub use revision::Revision;
+pub use scan::{MAX_DEPTH, for_each_member};
 pub use schema::{Schema, SchemaError, Violation};
 pub use template::{TemplateError, UriTemplate};
 

@@ -4,12 +4,12 @@ use std::{borrow::Cow, fmt};
 
 use bytes::Bytes;
 use bytestring::ByteString;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
 use crate::{
     MAX_DEPTH, RequestId, RpcError,
-    envelope::{Member, Outline, is_too_deep},
+    envelope::{Member, Outline},
     error::excerpt,
     names::method,
 };
@@ -74,11 +74,14 @@ impl Message {
     pub fn parse(bytes: Bytes) -> Result<Self, Malformed> {
         let text = ByteString::try_from(without_bom(bytes)).map_err(Malformed::unparsable)?;
         let mut outline = Outline::default();
-        if let Err(error) = outline.read(&text) {
-            return Err(Malformed::explain(&text, &error));
+        if outline.read(&text).is_none() {
+            return Err(Malformed::not_an_object(&text));
         }
         let refuse =
             |cause: &str| Malformed::new(&text, &outline, RpcError::invalid_request(cause));
+        if outline.too_deep {
+            return Err(refuse(&format!("The message nests deeper than {MAX_DEPTH} levels")));
+        }
         if outline.repeats_any() {
             return Err(refuse("A member of the message appears twice"));
         }
@@ -103,8 +106,18 @@ impl Message {
             Some(Cow::Owned(method)) => Some(method.into()),
             None => return Err(refuse("`method` must be a string")),
         };
-        if is_too_deep(text.as_bytes()) {
-            return Err(refuse(&format!("The message nests deeper than {MAX_DEPTH} levels")));
+        for (member, name) in [(Member::Params, "params"), (Member::Meta, "_meta")] {
+            let Some(other) =
+                outline.get(&text, member).filter(|json| !json.starts_with(['{', 'n']))
+            else {
+                continue;
+            };
+            let mut malformed = refuse(&format!("`{name}` must be an object"));
+            // JSON-RPC allows an array as `params`; it is MCP that does not.
+            if member == Member::Meta || other.starts_with('[') {
+                malformed.error.code = RpcError::INVALID_PARAMS;
+            }
+            return Err(malformed);
         }
         if id == Some(None) {
             return Err(refuse("`id` must be a string or an integer"));
@@ -159,11 +172,14 @@ impl Params {
         &self.text
     }
 
-    /// `params` as JSON text, `{}` if absent. This reads the message again.
+    /// `params` as JSON text, `{}` if absent.
     pub fn raw(&self) -> &str {
-        let mut outline = Outline::default();
-        let found = outline.read_shallow(&self.text).ok();
-        found.and_then(|()| outline.get(&self.text, Member::Params)).filter(is_set).unwrap_or("{}")
+        self.member(Member::Params).unwrap_or("{}")
+    }
+
+    /// `_meta` as JSON text, `{}` if absent.
+    pub fn meta(&self) -> &str {
+        self.member(Member::Meta).unwrap_or("{}")
     }
 
     /// Decodes `params`.
@@ -247,7 +263,7 @@ impl Malformed {
         let head = head.trim_end_matches(|c: char| c.is_ascii_digit());
         let mut outline = Outline::default();
         // The text is cut off, so this always fails, having noted what came before.
-        outline.read_shallow(head).ok();
+        outline.read(head);
         let message = format!("The message is larger than the limit of {limit} bytes");
         let mut malformed = Self::new(head, &outline, RpcError::invalid_request(message));
         malformed.id = malformed.id.or_else(|| trailing_id(&String::from_utf8_lossy(tail)));
@@ -268,18 +284,11 @@ impl Malformed {
         RpcError::new(RpcError::PARSE_ERROR, format!("Parse error: {cause}")).into()
     }
 
-    /// Tells broken JSON from JSON of the wrong shape, and finds the id of the latter.
-    fn explain(text: &str, error: &serde_json::Error) -> Self {
-        if let Err(error) = serde_json::from_str::<&RawValue>(text) {
-            return Self::unparsable(error);
+    fn not_an_object(text: &str) -> Self {
+        match serde_json::from_str::<IgnoredAny>(text) {
+            Ok(_) => RpcError::invalid_request("A message must be a JSON object").into(),
+            Err(error) => Self::unparsable(error),
         }
-        let mut outline = Outline::default();
-        let structured = outline.read_shallow(text).is_ok()
-            && outline
-                .get(text, Member::Params)
-                .is_some_and(|params| params.starts_with(['{', '[']));
-        let code = if structured { RpcError::INVALID_PARAMS } else { RpcError::INVALID_REQUEST };
-        Self::new(text, &outline, RpcError::new(code, excerpt(&error.to_string())))
     }
 }
 

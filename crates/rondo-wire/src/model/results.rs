@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::value::RawValue;
 
 use super::{
     Content, Implementation, ResourceContents, Role, ServerCapabilities, content::write_text,
 };
 use crate::{
-    JsonObject, Revision,
+    JsonObject, RawJson, Revision,
     encode::{self, Object},
 };
 
@@ -23,7 +22,7 @@ pub struct ToolResult {
     pub content: Vec<Content>,
     /// The output for programs, as JSON text.
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
-    pub structured_content: Option<Box<RawValue>>,
+    pub structured_content: Option<RawJson>,
     /// The tool failed, and `content` says why.
     #[serde(
         default,
@@ -45,8 +44,8 @@ where
 }
 
 /// Keeps a `null`, which is a value that structured output can have.
-fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Box<RawValue>>, D::Error> {
-    Box::deserialize(deserializer).map(Some)
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<RawJson>, D::Error> {
+    RawJson::deserialize(deserializer).map(Some)
 }
 
 impl ToolResult {
@@ -62,7 +61,7 @@ impl ToolResult {
 
     /// Structured output.
     pub fn structured(output: &impl Serialize) -> serde_json::Result<Self> {
-        let output = serde_json::value::to_raw_value(output)?;
+        let output = RawJson::new(output)?;
         Ok(Self { structured_content: Some(output), ..Self::default() })
     }
 
@@ -73,12 +72,12 @@ impl ToolResult {
 
     /// Decodes the structured output. If there is none, it is read as `null`.
     pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
-        serde_json::from_str(self.structured_content.as_deref().map_or("null", RawValue::get))
+        serde_json::from_str(self.structured_content.as_ref().map_or("null", RawJson::get))
     }
 
     /// Whether `revision` certainly has this result as it is, so that it needs no downgrade.
     pub fn fits(&self, revision: Revision) -> bool {
-        let structured = self.structured_content.as_deref().map(RawValue::get);
+        let structured = self.structured_content.as_ref().map(RawJson::get);
         revision.is_modern()
             || self.content.iter().all(Content::is_timeless)
                 && structured
@@ -88,7 +87,7 @@ impl ToolResult {
     /// Writes every member but `_meta`.
     pub fn write(&self, result: &mut Object<'_>) {
         let out = result.key("content");
-        let structured = self.structured_content.as_deref().map(RawValue::get);
+        let structured = self.structured_content.as_ref().map(RawJson::get);
         match structured {
             Some(json) if self.content.is_empty() => {
                 out.reserve(json.len() * 5 / 2);

@@ -5,6 +5,7 @@ mod encode;
 mod envelope;
 mod headers;
 mod lines;
+mod scan;
 mod schema;
 mod spec_examples;
 mod templates;
