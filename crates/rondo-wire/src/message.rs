@@ -167,6 +167,12 @@ impl Params {
         })
     }
 
+    /// A copy that does not keep the buffer that the message arrived in.
+    #[must_use]
+    pub fn detached(self) -> Self {
+        Self { text: self.message().into(), ..self }
+    }
+
     /// The whole message as it arrived.
     pub fn message(&self) -> &str {
         &self.text

@@ -124,12 +124,14 @@ impl Endpoint {
                 return Ok(empty(StatusCode::ACCEPTED));
             }
         };
-        let refuse = |refusal: Refusal| refusal.with_id(Some(request.id.clone()));
         let name = request.params.method();
         if !accepts.events && (!accepts.json || name == method::LISTEN) {
-            return Err(refuse(not_acceptable()));
+            return Err(not_acceptable().with_id(Some(request.id)));
         }
-        let new_session = self.join_session(&mut origin, Some(&request.params)).map_err(refuse)?;
+        let request = if name == method::LISTEN { detach(request, &mut origin) } else { request };
+        let new_session = self
+            .join_session(&mut origin, Some(&request.params))
+            .map_err(|refusal| refusal.with_id(Some(request.id.clone())))?;
         let mut response = match edge::start(&self.engine, request, origin) {
             Started::Refused(id, error) => {
                 new_session.inspect(|id| self.sessions.remove(id));
@@ -231,6 +233,14 @@ impl Endpoint {
         // Some proxies and clients wait for a first byte before they pass the head on.
         Ok(event_stream(HttpBody::stream(Bytes::from_static(b":\n\n"), events)))
     }
+}
+
+/// Copies a request out of its connection's read buffer, which an open stream would otherwise keep.
+fn detach(request: rondo_wire::Request, origin: &mut Origin) -> rondo_wire::Request {
+    for value in origin.headers.iter_mut().flat_map(HeaderMap::values_mut) {
+        *value = HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone());
+    }
+    rondo_wire::Request { params: request.params.detached(), ..request }
 }
 
 fn not_acceptable() -> Refusal {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use rondo_wire::{
-    JsonObject, RpcError, Schema, encode,
+    JsonObject, RpcError, Schema,
     model::{Action, Form, Question, Root, Roots, Sampled, SamplingRequest, UrlRequest},
 };
 use schemars::JsonSchema;
@@ -169,6 +169,16 @@ impl Context {
     }
 }
 
+/// What an answer counts for. How a form is rendered, which is in its `_meta`, is no part of that.
+fn digest(question: &Question) -> String {
+    match question {
+        Question::Form(form) => {
+            token::digest(&[form.message.as_bytes(), form.requested_schema.as_json().as_bytes()])
+        }
+        _ => token::digest(&[&serde_json::to_vec(question).unwrap_or_default()]),
+    }
+}
+
 fn read_elicited<T>(answer: &str, read: impl Fn(&str) -> Option<T>) -> Option<Result<T, Refusal>> {
     #[derive(Deserialize)]
     struct Elicited<'a> {
@@ -207,9 +217,7 @@ impl Round {
         question: Question,
         read: impl Fn(&str) -> Option<T>,
     ) -> Result<Option<T>, RpcError> {
-        let mut shown = Vec::with_capacity(256);
-        encode::value(&mut shown, &question);
-        let shown = token::digest(&[&shown]);
+        let shown = digest(&question);
         let mut asked = Asked {
             slot: slot.clone(),
             key: String::new(),

@@ -31,7 +31,8 @@ use crate::error::Failure;
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Journal {
-    /// Names the call in idempotency keys and in the store.
+    /// Names the call in idempotency keys and in the store. It is made when first needed.
+    #[serde(skip_serializing_if = "String::is_empty")]
     id: String,
     /// The store where the call began.
     home: String,

@@ -103,7 +103,6 @@ fn pause(cx: &Context, InputRequired { questions, state }: InputRequired) -> Res
     journal.own = state;
     check_size(&journal, server.limits.state_bytes)?;
     if journal.expires == 0 {
-        journal.id();
         journal.home = server.store.id().into();
         journal.expires = now().saturating_add(server.limits.state_lifetime.as_millis() as u64);
     }

@@ -79,9 +79,13 @@ impl Sealer {
                 &(*tag).into(),
             )
             .map_err(|_| altered())?;
-        let journal: Journal = serde_json::from_slice(json).map_err(|_| altered())?;
+        let mut journal: Journal = serde_json::from_slice(json).map_err(|_| altered())?;
         if journal.remaining().is_zero() {
             return Err(refuse("it has expired, so start the call again"));
+        }
+        if journal.id.is_empty() {
+            // Every arrival of this round must name the call alike.
+            journal.id = hex::encode(&nonce[..16]);
         }
         Ok(journal)
     }

@@ -28,6 +28,7 @@ pub struct Schema(Arc<Inner>);
 
 struct Inner {
     value: Value,
+    text: OnceLock<String>,
     validator: OnceLock<Result<Validator<JsonText>, SchemaError>>,
 }
 
@@ -42,12 +43,17 @@ pub struct Violation(String);
 impl Schema {
     /// Wraps a schema without checking it.
     pub fn new(value: Value) -> Self {
-        Self(Arc::new(Inner { value, validator: OnceLock::new() }))
+        Self(Arc::new(Inner { value, text: OnceLock::new(), validator: OnceLock::new() }))
     }
 
     /// The schema as JSON.
     pub fn as_value(&self) -> &Value {
         &self.0.value
+    }
+
+    /// The schema as JSON text, which is written once.
+    pub fn as_json(&self) -> &str {
+        self.0.text.get_or_init(|| self.as_value().to_string())
     }
 
     /// Checks that the schema itself is valid.
