@@ -5,7 +5,9 @@ mod platform;
 use std::{collections::VecDeque, future::poll_fn, io, pin::pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use rondo_wire::{Malformed, Message, Request, encode, lines::Lines, split_batch};
+use rondo_wire::{
+    Malformed, Message, Request, encode, lines::Lines, model::Cancelled, names::method, split_batch,
+};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::{
@@ -235,7 +237,13 @@ impl Connection<'_> {
                 Started::Running(running) => {
                     let outbox = self.outbox.clone();
                     running.spawn(move |answer| {
-                        outbox.push(|out| answer.iter().for_each(|answer| answer.write(out)))
+                        let Some(answer) = answer else { return };
+                        outbox.push(|out| answer.write(out));
+                        // A pipe has no stream to close, so the protocol ends a listen this way.
+                        if answer.result.is_ok() && answer.cx.params().method() == method::LISTEN {
+                            let params = Cancelled::new(answer.cx.id().clone());
+                            outbox.push(|out| encode::call(out, None, method::CANCELLED, &params));
+                        }
                     });
                 }
             },
