@@ -58,7 +58,7 @@ pub fn non_ascii(number: usize) -> String {
     format!("{:04} быстрая лиса 素早い茶色の狐 🦊🐕 én\n", number % 10_000)
 }
 
-/// A line of 64 bytes, half of which need escaping.
+/// A line of 64 bytes, nearly half of which need escaping.
 pub fn escapes(number: usize) -> String {
     format!("{:07}\u{1b}{}", number, "a\"b\\c\td\n".repeat(7))
 }

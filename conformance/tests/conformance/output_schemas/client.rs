@@ -99,12 +99,22 @@ impl Client {
         }
     }
 
-    /// Ends the input, which ends what is still open.
-    pub(super) fn close(&mut self) {
-        drop(self.server.stdin.take());
+    /// Cancels a call of `tool`, so that the server withdraws its question.
+    pub(super) fn cancel_while_asked(&mut self, tool: &str) {
+        self.send("tools/call", json!({"name": tool}));
+        while self.message().get("id").is_none() {}
+        self.write(
+            json!({"method": "notifications/cancelled", "params": {"requestId": self.last_id}}),
+        );
     }
 
-    pub(super) fn response(&mut self) -> Value {
+    /// Ends the input, and returns the response to the request that was still open.
+    pub(super) fn close(&mut self) -> Value {
+        drop(self.server.stdin.take());
+        self.response()
+    }
+
+    fn response(&mut self) -> Value {
         loop {
             if let Some(response) = self.read() {
                 return response;
@@ -112,21 +122,30 @@ impl Client {
         }
     }
 
-    /// Reads one message, and returns it if it is a response.
+    /// Reads one message. It answers a question, and returns a response.
     fn read(&mut self) -> Option<Value> {
+        let message = self.message();
+        if message.get("method").is_none() {
+            return Some(message);
+        }
+        if let Some(id) = message.get("id") {
+            let result = self.answer(&message);
+            self.write(json!({"id": id, "result": result}));
+        }
+        None
+    }
+
+    fn message(&mut self) -> Value {
         let line = self.lines.recv_timeout(PATIENCE).expect("a message");
         let message: Value = serde_json::from_str(&line).unwrap();
         self.spec.check("JSONRPCMessage", &message);
-        let Some(method) = message["method"].as_str() else { return Some(message) };
-        if let Some(id) = message.get("id") {
-            self.spec.check("ServerRequest", &message);
-            let result = self.answer(&message);
-            self.write(json!({"id": id, "result": result}));
-        } else {
-            self.spec.check("ServerNotification", &message);
+        if let Some(method) = message["method"].as_str() {
+            let kind =
+                if message.get("id").is_some() { "ServerRequest" } else { "ServerNotification" };
+            self.spec.check(kind, &message);
             self.seen.insert(method.into());
         }
-        None
+        message
     }
 
     fn answer(&mut self, question: &Value) -> Value {

@@ -24,26 +24,28 @@ fn every_message_fits_its_revision() {
         read_every_resource(&mut client, revision);
         assert_eq!(client.request("no/such", json!({}), "Result").unwrap_err()["code"], -32601);
 
-        // The server cancels only questions that are withdrawn. Tasks are not a part of the core.
-        let is_used = |method: &String| {
-            !method.contains("tasks/")
-                && !["notifications/cancelled", "notifications/elicitation/complete"]
-                    .contains(&method.as_str())
-        };
-        let questions = if revision.is_modern() { "InputRequest" } else { "ServerRequest" };
-        for method in client.spec.methods("ServerNotification").into_iter().filter(is_used) {
-            client.expect(&method);
-        }
-        let asked = ["ClientRequest", questions].map(|union| client.spec.methods(union)).concat();
-        for method in asked.into_iter().filter(is_used) {
-            assert!(client.seen.contains(&method), "{method} of {revision} was not tried");
-        }
-
-        client.close();
         if revision.is_modern() {
-            let end_of_listen = client.response();
+            let end_of_listen = client.close();
             client.spec.check("SubscriptionsListenResultResponse", &end_of_listen);
+        } else {
+            client.cancel_while_asked("test_input_required_result_list_roots");
         }
+        assert_all_was_tried(&mut client, revision);
+    }
+}
+
+fn assert_all_was_tried(client: &mut Client, revision: Revision) {
+    // These optional parts of 2025-11-25 are not served.
+    let is_served = |method: &String| {
+        !method.contains("tasks/") && method != "notifications/elicitation/complete"
+    };
+    for method in client.spec.methods("ServerNotification").into_iter().filter(is_served) {
+        client.expect(&method);
+    }
+    let questions = if revision.is_modern() { "InputRequest" } else { "ServerRequest" };
+    let requests = ["ClientRequest", questions].map(|union| client.spec.methods(union)).concat();
+    for method in requests.into_iter().filter(is_served) {
+        assert!(client.seen.contains(&method), "{method} of {revision} was not tried");
     }
 }
 
