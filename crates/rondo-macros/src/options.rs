@@ -25,6 +25,7 @@ const OPTIONS: &[(&str, Shape, &[Kind])] = &[
     ("description", Shape::Value, ALL),
     ("icon", Shape::Value, ALL),
     ("visible", Shape::Value, ALL),
+    ("scope", Shape::Value, ALL),
     ("resumable", Shape::Switch, ALL),
     ("read_only", Shape::Hint, &[Kind::Tool]),
     ("destructive", Shape::Hint, &[Kind::Tool]),

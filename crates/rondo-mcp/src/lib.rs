@@ -9,6 +9,7 @@
 //! |---|---|
 //! | none | Servers on stdio |
 //! | `http` | Streamable HTTP for servers |
+//! | `auth` | Streamable HTTP for servers, and checking tokens |
 //! | `client` | The client, as `rondo_mcp::client` |
 //! | `config` | The client, and reading the server lists of Claude, Cursor and VS Code |
 //! | `testing` | The test kit for servers, as `rondo_mcp::testing` |

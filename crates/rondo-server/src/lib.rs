@@ -3,6 +3,8 @@
 //! Applications use it through `rondo-mcp`.
 
 mod arguments;
+#[cfg(feature = "auth")]
+mod auth;
 mod caller;
 mod catalog;
 mod context;
@@ -27,6 +29,8 @@ mod sync;
 mod token;
 
 pub use arguments::NoArgs;
+#[cfg(feature = "auth")]
+pub use auth::{Auth, Rejection, Verifier};
 pub use caller::Caller;
 pub use catalog::{Catalog, Completing, Kind, Listing, Prompt, Resource, Tool};
 pub use context::{Context, State};

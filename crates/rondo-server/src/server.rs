@@ -51,6 +51,8 @@ pub struct Server {
     pub(crate) shutdown: Shutdown,
     #[cfg(feature = "http")]
     pub(crate) allowed: crate::http::Allowed,
+    #[cfg(feature = "auth")]
+    pub(crate) gate: Option<Arc<crate::auth::Gate>>,
 }
 
 /// Shuts a server down gracefully, on every transport that it serves itself.
@@ -93,6 +95,8 @@ impl Server {
             shutdown: Shutdown::default(),
             #[cfg(feature = "http")]
             allowed: crate::http::Allowed::default(),
+            #[cfg(feature = "auth")]
+            gate: None,
         }
     }
 

@@ -111,6 +111,7 @@ impl Subscription {
         if uri.len() > UriTemplate::LONGEST_URI || catalog::is_hidden(cx, uri) {
             return Err(RpcError::resource_not_found(uri));
         }
+        catalog::check_watch(cx, uri)?;
         let is_resource = |(wanted, _): &&(Change, _)| matches!(wanted, Change::Resource(_));
         check_count(self.wanted.lock().iter().filter(is_resource).count() + 1, cx.engine().limits())
     }
@@ -186,6 +187,7 @@ pub(crate) async fn listen(cx: &Context) -> Result<Reply> {
         biased;
         () = subscription.forward(outbox, Some(cx.id()), cx.engine().limits()) => {}
         () = cx.engine().closing.raised() => {}
+        () = crate::caller::expiry(cx.caller()) => {}
     }
     let mut reply = Reply::empty();
     reply.meta = Some(Box::new(subscription_meta(cx)));
@@ -199,6 +201,7 @@ async fn acknowledge(cx: &Context, subscription: &Subscription, outbox: &Outbox)
     }
     let Params { notifications: asked } = cx.params().decode()?;
     check_count(asked.resource_subscriptions.len(), cx.engine().limits())?;
+    asked.resource_subscriptions.iter().try_for_each(|uri| catalog::check_watch(cx, uri))?;
     let mut agreed = SubscriptionFilter::default();
     for change in asked.changes() {
         if subscription.add(cx, change.clone()).await.is_ok() {

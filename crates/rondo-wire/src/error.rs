@@ -41,6 +41,8 @@ impl RpcError {
     pub const UNSUPPORTED_VERSION: i32 = -32022;
     /// Rondo's own code: a limit was reached and the request did not run. Try again later.
     pub const OVERLOADED: i32 = -31000;
+    /// Rondo's own code: the caller lacks one of the scopes in `data.scope`. On HTTP it is a 403.
+    pub const INSUFFICIENT_SCOPE: i32 = -31403;
 
     const URL_ELICITATION_REQUIRED: i32 = -32042;
 

@@ -14,6 +14,7 @@ pub mod lines;
 mod message;
 pub mod model;
 pub mod names;
+pub mod oauth;
 mod raw;
 mod revision;
 mod scan;

@@ -5,7 +5,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::Parser;
-use rondo_mcp::{Context, Result, Server, State, tool};
+use rondo_mcp::{Auth, Context, Result, Server, State, tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::io::AsyncWriteExt;
@@ -35,7 +35,7 @@ struct Share {
 }
 
 /// Deploy a service.
-#[tool(destructive, resumable)]
+#[tool(destructive, resumable, scope = "deploy")]
 async fn deploy(
     cx: &Context,
     ledger: State<Ledger>,
@@ -93,13 +93,22 @@ struct Options {
     /// Serve HTTP on this port or address, instead of stdio
     #[arg(long, value_name = "ADDR")]
     http: Option<String>,
+    /// Take only tokens from this OAuth issuer; deploying then needs the scope `deploy`
+    #[arg(long, value_name = "URL", requires_all = ["resource", "http"])]
+    issuer: Option<String>,
+    /// The URL at which clients reach this server, which tokens must be issued for
+    #[arg(long, value_name = "URL", requires = "issuer")]
+    resource: Option<String>,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let options = Options::parse();
-    let server = Server::new("deploy", env!("CARGO_PKG_VERSION"))
+    let mut server = Server::new("deploy", env!("CARGO_PKG_VERSION"))
         .state(Ledger(options.ledger))
         .tool(deploy::tool());
+    if let Some((issuer, resource)) = options.issuer.zip(options.resource) {
+        server = server.auth(Auth::oauth(&issuer, &resource)?);
+    }
     server.run_on(options.http.as_deref()).await
 }

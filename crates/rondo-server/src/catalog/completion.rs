@@ -55,11 +55,8 @@ struct Filled {
 pub(crate) async fn complete(cx: &Context) -> Result<Reply> {
     let Params { r#ref, argument, context } = cx.params().decode()?;
     let completer = |entry: &Common| {
-        entry
-            .completers
-            .iter()
-            .find(|(name, _)| *name == argument.name)
-            .map(|(_, found)| found.clone())
+        let found = entry.completers.iter().find(|(name, _)| *name == argument.name);
+        cx.check_scopes(&entry.scopes).map(|()| found.map(|(_, found)| found.clone()))
     };
     let completer = match r#ref {
         Reference::Prompt { name } => {
@@ -74,7 +71,7 @@ pub(crate) async fn complete(cx: &Context) -> Result<Reply> {
         }
     };
     let arguments = context.and_then(|filled| filled.arguments).unwrap_or_default();
-    let mut values = match completer {
+    let mut values = match completer? {
         Some(suggest) => {
             suggest(cx.clone(), Completing { value: argument.value, arguments }).await?
         }

@@ -32,6 +32,7 @@ pub(super) struct Common {
     pub(super) schema: Schema,
     handler: Handler,
     pub(super) visibility: Option<Visibility>,
+    pub(super) scopes: Vec<String>,
     pub(super) needs: Vec<(TypeId, &'static str)>,
     pub(super) completers: Vec<(String, Completer)>,
     pub(super) habits: Arc<StepHabits>,
@@ -51,8 +52,8 @@ impl Common {
             let work = handler(cx.clone(), arguments::decode(schema, json)?);
             Ok(Box::pin(async move { into_reply(work.await) }))
         });
-        let (visibility, needs, completers, habits) = Default::default();
-        Self { schema, handler, visibility, needs, completers, habits }
+        let (visibility, scopes, needs, completers, habits) = Default::default();
+        Self { schema, handler, visibility, scopes, needs, completers, habits }
     }
 
     pub(super) fn is_visible(&self, cx: &Context) -> bool {
@@ -61,6 +62,9 @@ impl Common {
 
     /// Starts the handler, or says what is wrong with the arguments.
     pub(super) fn start(&self, cx: &Context, arguments: &str) -> Result<Work, String> {
+        if let Err(lacking) = cx.check_scopes(&self.scopes) {
+            return Ok(Box::pin(std::future::ready(Err(lacking.into()))));
+        }
         let work = (self.handler)(cx, &self.schema, arguments)?;
         cx.0.habits.get_or_init(|| self.habits.clone());
         Ok(work)
@@ -148,6 +152,13 @@ macro_rules! described {
                 to: impl Fn(&$crate::Context) -> bool + Send + Sync + 'static,
             ) -> Self {
                 self.common.visibility = Some(std::sync::Arc::new(to));
+                self
+            }
+
+            /// Makes it need these scopes. It stays listed, and a caller who lacks one is told to
+            /// ask for them. With no authorization, as on stdio, nothing is checked.
+            pub fn scope(mut self, scopes: &str) -> Self {
+                self.common.scopes.extend($crate::caller::split_scopes(scopes));
                 self
             }
 

@@ -94,6 +94,7 @@ pub(crate) async fn list_resources(cx: &Context) -> Result<Reply> {
         if let Some(lister) = &template.lister
             && limit > 0
             && template.common().is_visible(cx)
+            && cx.check_scopes(&template.common().scopes).is_ok()
         {
             for info in lister(cx.clone(), Listing { after, limit }).await?.into_iter().take(limit)
             {

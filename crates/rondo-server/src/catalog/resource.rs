@@ -119,7 +119,7 @@ impl Resource {
                 .get_or_insert_with(|| self.info.mime_type.as_deref().unwrap_or(plain).into());
         }
         let hint = reply.cache.unwrap_or(self.cache);
-        let selective = self.common.visibility.is_some();
+        let selective = self.common.visibility.is_some() || !self.common.scopes.is_empty();
         Ok(reply.with_cache(if selective { CacheHint::private(hint.ttl()) } else { hint }))
     }
 }
@@ -191,6 +191,12 @@ fn matching<'a>(
 pub(crate) fn is_hidden(cx: &Context, uri: &str) -> bool {
     let mut entries = matching(cx, uri).peekable();
     entries.peek().is_some() && entries.all(|(entry, _)| !entry.common.is_visible(cx))
+}
+
+/// Whoever may not read a resource may not learn when it changes either.
+pub(crate) fn check_watch(cx: &Context, uri: &str) -> Result<(), RpcError> {
+    let found = matching(cx, uri).find(|(entry, _)| entry.common.is_visible(cx));
+    found.map_or(Ok(()), |(entry, _)| cx.check_scopes(&entry.common.scopes))
 }
 
 pub(crate) async fn read_resource(cx: &Context) -> Result<Reply> {

@@ -37,6 +37,10 @@ impl Endpoint {
     }
 
     pub(super) async fn respond<B: Body>(&self, request: Request<B>) -> Response {
+        #[cfg(feature = "auth")]
+        if let Some(metadata) = self.metadata(&request) {
+            return metadata;
+        }
         let allowed = &self.engine.server.allowed;
         let checked = allowed
             .check_host(request.headers(), request.uri(), self.local)
@@ -61,12 +65,18 @@ impl Endpoint {
 
     async fn route<B: Body>(&self, request: Request<B>) -> Result<Response, Refusal> {
         let (mut head, body) = request.into_parts();
+        let caller = head.extensions.remove::<Caller>().map(Arc::new);
+        #[cfg(feature = "auth")]
+        let caller = match &self.engine.server.gate {
+            Some(gate) => Some(gate.admit(&mut head.headers).await?),
+            None => caller,
+        };
         let accepts = Accepts::of(&head.headers);
         if head.method == Method::POST {
             check_content_type(&head.headers)?;
         }
         let origin = Origin {
-            caller: head.extensions.remove::<Caller>().map(Arc::new),
+            caller,
             answer_only: !accepts.events,
             headers: Some(head.headers),
             ..Origin::default()
@@ -78,7 +88,7 @@ impl Endpoint {
         let modern = self.check_version(&origin)?;
         match (head.method, self.session(&origin)) {
             (Method::GET, Ok(Some((_, session)))) if !modern => {
-                self.stream_changes(session, accepts)
+                self.stream_changes(session, origin.caller.clone(), accepts)
             }
             (Method::DELETE, Ok(Some((id, _)))) if !modern => {
                 self.sessions.remove(id);
@@ -210,7 +220,12 @@ impl Endpoint {
     }
 
     /// The stream on which a session of an earlier revision gets its change notifications.
-    fn stream_changes(&self, session: Arc<Session>, accepts: Accepts) -> Result<Response, Refusal> {
+    fn stream_changes(
+        &self,
+        session: Arc<Session>,
+        caller: Option<Arc<Caller>>,
+        accepts: Accepts,
+    ) -> Result<Response, Refusal> {
         if !accepts.events {
             return Err(not_acceptable());
         }
@@ -223,6 +238,7 @@ impl Endpoint {
                 biased;
                 () = outbox.closed() => {}
                 () = session.ended.raised() => {}
+                () = caller::expiry(caller.as_deref()) => {}
                 () = engine.closing.raised() => {}
                 () = session.subscription.forward(&outbox, None, engine.limits()) => {}
             }
@@ -250,7 +266,7 @@ fn not_acceptable() -> Refusal {
     )
 }
 
-fn preflight(asked: &HeaderMap) -> Response {
+pub(super) fn preflight(asked: &HeaderMap) -> Response {
     let mut response = empty(StatusCode::NO_CONTENT);
     let headers = response.headers_mut();
     headers.insert(

@@ -11,6 +11,8 @@ use super::response::Refusal;
 pub(crate) struct Allowed {
     pub(super) hosts: Vec<String>,
     pub(super) origins: Vec<String>,
+    /// The host of the URL that tokens are issued for.
+    pub(crate) own_host: Option<String>,
 }
 
 impl Allowed {
@@ -29,7 +31,7 @@ impl Allowed {
         let host = without_port(authority.unwrap_or_default());
         let listed =
             |allowed: &String| allowed == "*" || without_port(allowed).eq_ignore_ascii_case(host);
-        if is_loopback(host) || self.hosts.iter().any(listed) {
+        if is_loopback(host) || self.hosts.iter().chain(&self.own_host).any(listed) {
             return Ok(());
         }
         let cause =

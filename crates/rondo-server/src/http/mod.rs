@@ -3,6 +3,8 @@
 mod body;
 mod endpoint;
 mod guard;
+#[cfg(feature = "auth")]
+mod metadata;
 mod response;
 mod sessions;
 mod standalone;
@@ -18,6 +20,8 @@ pub use body::HttpBody;
 use endpoint::Endpoint;
 pub(crate) use guard::Allowed;
 use http::{Request, Response};
+#[cfg(feature = "auth")]
+pub(crate) use response::Refusal;
 pub use standalone::HttpServer;
 pub(crate) use standalone::run;
 

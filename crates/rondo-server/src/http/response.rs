@@ -5,7 +5,7 @@ use std::{future::poll_fn, sync::Arc, task::Poll};
 use bytes::Bytes;
 use http::{HeaderValue, StatusCode, header};
 use parking_lot::Mutex;
-use rondo_wire::{Malformed, RequestId, RpcError, encode};
+use rondo_wire::{Malformed, RequestId, RpcError, encode, oauth::Challenge};
 
 use super::{
     body::{Events, HttpBody},
@@ -20,15 +20,21 @@ use crate::{
 pub(super) type Response = http::Response<HttpBody>;
 
 /// A request that did not run.
-pub(super) struct Refusal {
+pub(crate) struct Refusal {
     status: StatusCode,
     id: Option<RequestId>,
     error: RpcError,
+    challenge: Option<Box<str>>,
 }
 
 impl Refusal {
-    pub(super) fn new(status: StatusCode, cause: impl Into<String>) -> Self {
-        Self { status, id: None, error: RpcError::invalid_request(cause) }
+    pub(crate) fn new(status: StatusCode, cause: impl Into<String>) -> Self {
+        Self { status, id: None, error: RpcError::invalid_request(cause), challenge: None }
+    }
+
+    #[cfg(feature = "auth")]
+    pub(crate) fn challenging(self, challenge: &Challenge) -> Self {
+        Self { challenge: Some(challenge.to_string().into()), ..self }
     }
 
     pub(super) fn with_id(self, id: Option<RequestId>) -> Self {
@@ -38,7 +44,8 @@ impl Refusal {
     pub(super) fn into_response(self) -> Response {
         let mut json = Vec::new();
         encode::error(&mut json, self.id.as_ref(), &self.error);
-        Whole { status: self.status, start: json, rest: None }.into_json()
+        Whole { status: self.status, start: json, rest: None, challenge: self.challenge }
+            .into_json()
     }
 }
 
@@ -47,7 +54,7 @@ impl From<RpcError> for Refusal {
         let overloaded = error.code == RpcError::OVERLOADED;
         let status =
             if overloaded { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::BAD_REQUEST };
-        Self { status, id: None, error }
+        Self { status, id: None, error, challenge: None }
     }
 }
 
@@ -63,6 +70,7 @@ pub(super) struct Whole {
     status: StatusCode,
     start: Vec<u8>,
     rest: Option<Bytes>,
+    challenge: Option<Box<str>>,
 }
 
 impl From<&Answer> for Whole {
@@ -70,6 +78,7 @@ impl From<&Answer> for Whole {
         let modern = answer.cx.revision().is_modern();
         let status = match answer.result.as_ref().err().map(|error| error.code) {
             Some(RpcError::OVERLOADED) => StatusCode::SERVICE_UNAVAILABLE,
+            Some(RpcError::INSUFFICIENT_SCOPE) => StatusCode::FORBIDDEN,
             Some(RpcError::UNSUPPORTED_VERSION) => StatusCode::BAD_REQUEST,
             Some(RpcError::HEADER_MISMATCH | RpcError::MISSING_CAPABILITY) if modern => {
                 StatusCode::BAD_REQUEST
@@ -80,8 +89,22 @@ impl From<&Answer> for Whole {
         };
         let mut start = Vec::with_capacity(512);
         let rest = answer.write_start(&mut start).cloned();
-        Self { status, start, rest }
+        let challenge =
+            (status == StatusCode::FORBIDDEN).then(|| step_up(answer).to_string().into());
+        Self { status, start, rest, challenge }
     }
+}
+
+/// Tells the client which scopes to ask for.
+fn step_up(answer: &Answer) -> Challenge {
+    const ERROR: &str = "insufficient_scope";
+    let data = answer.result.as_ref().err().and_then(|error| error.data.as_ref());
+    let scope = data.and_then(|data| data["scope"].as_str()).unwrap_or_default();
+    #[cfg(feature = "auth")]
+    if let Some(gate) = &answer.cx.engine().server.gate {
+        return gate.challenge(ERROR, scope);
+    }
+    Challenge::new("Bearer").with("error", ERROR).with("scope", scope)
 }
 
 impl From<Vec<u8>> for Whole {
@@ -118,6 +141,9 @@ impl Whole {
         response
             .headers_mut()
             .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if let Some(challenge) = self.challenge.and_then(|text| text.parse().ok()) {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
+        }
         if self.status == StatusCode::SERVICE_UNAVAILABLE {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
         }

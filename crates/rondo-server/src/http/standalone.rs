@@ -158,6 +158,8 @@ async fn route(
 ) -> Result<Response, Infallible> {
     Ok(match request.uri().path().strip_prefix(PATH) {
         Some("" | "/") => endpoint.respond(request).await,
+        #[cfg(feature = "auth")]
+        _ if let Some(metadata) = endpoint.metadata(&request) => metadata,
         _ => Refusal::new(StatusCode::NOT_FOUND, format!("The MCP endpoint is {PATH}"))
             .into_response(),
     })
