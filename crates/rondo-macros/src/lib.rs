@@ -23,8 +23,9 @@ use proc_macro::TokenStream;
 /// | `#[header("Region")] region: String` | An argument that HTTP clients mirror in a header |
 ///
 /// Each option calls the method of `Tool` with its name: `name = ".."`, `title = ".."`,
-/// `description = ".."`, `icon = ".."`, `visible = function`, `resumable`, and the hints
-/// `read_only`, `destructive`, `idempotent` and `open_world`, each of which may be `= false`.
+/// `description = ".."`, `icon = ".."`, `visible = function`, `resumable`, `view = "ui://.."`,
+/// `app_only`, and the hints `read_only`, `destructive`, `idempotent` and `open_world`, each of
+/// which may be `= false`.
 #[proc_macro_attribute]
 pub fn tool(options: TokenStream, function: TokenStream) -> TokenStream {
     expand::expand(Kind::Tool, options.into(), function.into()).into()

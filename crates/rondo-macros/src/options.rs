@@ -31,6 +31,8 @@ const OPTIONS: &[(&str, Shape, &[Kind])] = &[
     ("destructive", Shape::Hint, &[Kind::Tool]),
     ("idempotent", Shape::Hint, &[Kind::Tool]),
     ("open_world", Shape::Hint, &[Kind::Tool]),
+    ("view", Shape::Value, &[Kind::Tool]),
+    ("app_only", Shape::Switch, &[Kind::Tool]),
     ("mime_type", Shape::Value, &[Kind::Resource]),
     ("cache", Shape::Value, &[Kind::Resource]),
     ("list", Shape::Value, &[Kind::Resource]),

@@ -30,6 +30,7 @@ pub(crate) struct Engine {
 impl Engine {
     pub(crate) fn start(server: Server) -> Result<Arc<Self>, SetupError> {
         server.catalog.check_needs(|id| server.state.contains_key(id))?;
+        server.catalog.check_views()?;
         Ok(Arc::new(Self {
             sealer: Sealer::new(&server)?,
             identity: json!({ meta::SERVER_INFO: server.info }).to_string(),
@@ -77,7 +78,7 @@ impl Engine {
             all = all.with(&["completions"]);
         }
         all.0.extend(self.server.declared.0.clone());
-        all
+        if self.server.catalog.has_views() { all.with_question_views() } else { all }
     }
 
     /// Ends subscriptions, lets calls finish in their time, and then fails the rest.

@@ -2,6 +2,7 @@
 //!
 //! Applications use it through `rondo-mcp`.
 
+mod apps;
 mod arguments;
 #[cfg(feature = "auth")]
 mod auth;
@@ -28,6 +29,7 @@ mod subscriptions;
 mod sync;
 mod token;
 
+pub use apps::{Permission, View};
 pub use arguments::NoArgs;
 #[cfg(feature = "auth")]
 pub use auth::{Auth, Rejection, Verifier};

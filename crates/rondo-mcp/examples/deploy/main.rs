@@ -5,12 +5,13 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::Parser;
-use rondo_mcp::{Auth, Context, Result, Server, State, tool};
+use rondo_mcp::{Auth, Context, Result, Server, State, View, tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::io::AsyncWriteExt;
 
 const STAGES: u32 = 3;
+const CONFIRM_VIEW: &str = "ui://deploy/confirm";
 
 #[derive(Deserialize, JsonSchema)]
 struct Plan {
@@ -47,7 +48,7 @@ async fn deploy(
     }
     cx.step("reserve", |_| ledger.append(format!("reserve {service}"))).await?;
 
-    let plan: Plan = cx.ask("confirm", format!("Deploy {service}?")).await?;
+    let plan: Plan = cx.ask("confirm", format!("Deploy {service}?")).view(CONFIRM_VIEW).await?;
     if !plan.ok {
         return Ok(format!("{service} was not deployed"));
     }
@@ -106,6 +107,7 @@ async fn main() -> Result<()> {
     let options = Options::parse();
     let mut server = Server::new("deploy", env!("CARGO_PKG_VERSION"))
         .state(Ledger(options.ledger))
+        .view(View::new(CONFIRM_VIEW, "confirm", include_str!("confirm.html")))
         .tool(deploy::tool());
     if let Some((issuer, resource)) = options.issuer.zip(options.resource) {
         server = server.auth(Auth::oauth(&issuer, &resource)?);

@@ -27,7 +27,7 @@ pub use prompt::Prompt;
 pub(crate) use prompt::get_prompt;
 pub use resource::Resource;
 pub(crate) use resource::{check_watch, is_hidden, read_resource};
-use rondo_wire::model::Change;
+use rondo_wire::model::{Change, VIEW_SCHEME};
 use shelf::Shelf;
 pub use tool::Tool;
 pub(crate) use tool::{call_tool, check_param_headers};
@@ -79,6 +79,7 @@ struct Shelves {
     /// By kind. A capability stays declared when its last entry goes.
     declared: [AtomicBool; 3],
     completions: AtomicBool,
+    views: AtomicBool,
     hub: Hub,
 }
 
@@ -128,11 +129,13 @@ impl Catalog {
         let refuse = |cause| SetupError(format!("cannot add the {name}: {cause}"));
         entry.prepare().map_err(refuse)?;
         let completes = !entry.common().completers.is_empty();
+        let is_view = entry.key().starts_with(VIEW_SCHEME);
         if !shelf.insert(entry) {
             return Err(refuse("there is one already".into()));
         }
         self.declare(kind);
         self.0.completions.fetch_or(completes, Relaxed);
+        self.0.views.fetch_or(is_view, Relaxed);
         self.announce(&kind.change());
         Ok(())
     }
@@ -158,6 +161,26 @@ impl Catalog {
 
     pub(crate) fn has_completions(&self) -> bool {
         self.0.completions.load(Relaxed)
+    }
+
+    pub(crate) fn has_views(&self) -> bool {
+        self.0.views.load(Relaxed)
+    }
+
+    /// Checks that every view that a tool names can be read.
+    pub(crate) fn check_views(&self) -> Result<(), SetupError> {
+        let is_view = |template: &Resource| template.key().starts_with(VIEW_SCHEME);
+        let templated = !self.0.templates.select(0, 1, is_view).is_empty();
+        for tool in self.0.tools.select(0, usize::MAX, |tool| tool.view.is_some()) {
+            let (name, view) = (tool.key(), tool.view.as_deref().unwrap_or_default());
+            if !view.starts_with(VIEW_SCHEME) || !templated && self.0.resources.get(view).is_none()
+            {
+                return Err(SetupError(format!(
+                    "the tool `{name}` names `{view}`, which is not a view: add one with `Server::view`"
+                )));
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn hub(&self) -> &Hub {

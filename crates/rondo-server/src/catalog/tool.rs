@@ -20,6 +20,8 @@ pub struct Tool {
     common: Common,
     derived: bool,
     headers: Vec<ParamHeader>,
+    pub(super) view: Option<String>,
+    app_only: bool,
 }
 
 described!(Tool);
@@ -51,7 +53,7 @@ impl Tool {
         let mut info = ToolInfo::new(name, schema);
         info.output_schema = F::Output::output_schema();
         let common = Common::new(info.input_schema.clone(), handler, ToolOutput::into_reply);
-        Self { info, common, derived: false, headers: Vec::new() }
+        Self { info, common, derived: false, headers: Vec::new(), view: None, app_only: false }
     }
 
     /// A hand-written schema for the structured output, which is checked against it.
@@ -78,6 +80,19 @@ impl Tool {
     /// Hints whether it reaches outside a closed domain, as a web search does. Clients assume so.
     pub fn open_world(self, yes: bool) -> Self {
         self.hint(|hints| hints.open_world_hint = Some(yes))
+    }
+
+    /// Names the [`View`](crate::View) that shows its calls. Other hosts show only its result.
+    pub fn view(mut self, uri: impl Into<String>) -> Self {
+        self.view = Some(uri.into());
+        self
+    }
+
+    /// Keeps it from the model, for the server's views to call. A client that shows no views would
+    /// not know to hide it, so for such a client it does not exist. This is not access control.
+    pub fn app_only(mut self) -> Self {
+        self.app_only = true;
+        self
     }
 
     fn hint(mut self, set: impl FnOnce(&mut ToolAnnotations)) -> Self {
@@ -118,6 +133,16 @@ impl Entry for Tool {
 
     fn prepare(&mut self) -> Result<(), String> {
         check_name(&self.info.name)?;
+        if let Some(view) = &self.view {
+            self.info.set_view(view);
+        }
+        if self.app_only {
+            self.info.set_app_only();
+            let others = self.common.visibility.take();
+            self.common.visibility = Some(std::sync::Arc::new(move |cx| {
+                cx.client_capabilities().views() && others.as_ref().is_none_or(|to| to(cx))
+            }));
+        }
         self.common.check_schema(self.derived)?;
         if let Some(schema) = &self.info.output_schema {
             if !schema.as_value().is_object() {

@@ -88,7 +88,7 @@ impl Round {
     }
 }
 
-fn pause(cx: &Context, InputRequired { questions, state }: InputRequired) -> Result<Played> {
+fn pause(cx: &Context, InputRequired { mut questions, state }: InputRequired) -> Result<Played> {
     if cx.params().target().is_none() {
         return Err(Error::new("Only tools, prompts and resources can ask questions"));
     }
@@ -98,6 +98,7 @@ fn pause(cx: &Context, InputRequired { questions, state }: InputRequired) -> Res
     if !required.0.is_empty() {
         return Err(RpcError::missing_capability(&required).into());
     }
+    crate::apps::negotiate(cx, &mut questions);
     let (server, mut journal) = (&cx.engine().server, std::mem::take(&mut cx.round().journal));
     journal.entries.retain(|entry| !matches!(entry.fact, Fact::Void));
     journal.own = state;

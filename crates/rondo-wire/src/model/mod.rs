@@ -46,6 +46,7 @@ macro_rules! wire_struct {
     };
 }
 
+mod apps;
 mod capabilities;
 mod content;
 mod listing;
@@ -53,6 +54,7 @@ mod notifications;
 mod questions;
 mod results;
 
+pub use apps::*;
 pub use capabilities::*;
 pub use content::*;
 pub use listing::*;
