@@ -6,3 +6,4 @@
 mod wire;
 
 mod transports;
+mod views;
