@@ -13,7 +13,7 @@ use std::{
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use rondo_wire::{
-    JsonObject, Params, Request, RequestId, Revision, downgrade, encode,
+    JsonObject, Params, RawJson, Request, RequestId, Revision, downgrade, encode,
     model::{ClientCapabilities, Implementation, LogLevel, LogMessage, Progress},
     names::method,
 };
@@ -203,10 +203,13 @@ impl Context {
         else {
             return;
         };
-        let Ok(params) = serde_json::value::to_raw_value(params) else { return };
+        let Ok(params) = RawJson::new(params) else { return };
         outbox.push(|out| {
             if !self.is_cancelled() && !self.0.answered.load(SeqCst) {
-                encode::call(out, None, method, &params);
+                let mut message = encode::message(out, None);
+                message.string("method", method);
+                message.raw("params", params.get());
+                message.end();
             }
         });
     }

@@ -117,9 +117,11 @@ impl Body {
                 if let Some(description) = &prompt.description {
                     result.string("description", description);
                 }
-                result.value("messages", &prompt.messages);
+                encode::array(result.key("messages"), &prompt.messages, |out, one| one.write(out));
             }
-            Self::Read(read) => result.value("contents", &read.contents),
+            Self::Read(read) => {
+                encode::array(result.key("contents"), &read.contents, |out, one| one.write(out))
+            }
             Self::Object(members) => {
                 let mut object = Vec::new();
                 encode::value(&mut object, members);

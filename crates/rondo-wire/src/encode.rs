@@ -87,14 +87,16 @@ pub fn string(out: &mut Vec<u8>, text: &str) {
     if text.len() <= PIECE {
         return json_escape_simd::escape_into(text, out);
     }
-    out.reserve(text.len() + text.len() / 8);
+    out.reserve(text.len() + text.len() / 8 + 7 * PIECE);
     out.push(b'"');
-    let (mut rest, mut quoted) = (text, Vec::new());
+    let mut rest = text;
     while !rest.is_empty() {
         let (piece, after) = rest.split_at(rest.floor_char_boundary(PIECE));
-        quoted.clear();
-        json_escape_simd::escape_into(piece, &mut quoted);
-        out.extend_from_slice(&quoted[1..quoted.len() - 1]);
+        // Each piece comes in quotes. The first lands on our last byte, which is then put back.
+        let (seam, last) = (out.len() - 1, out.pop().unwrap_or_default());
+        json_escape_simd::escape_into(piece, out);
+        out[seam] = last;
+        out.pop();
         rest = after;
     }
     out.push(b'"');

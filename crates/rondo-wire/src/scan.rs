@@ -173,16 +173,11 @@ enum Escapes {
 #[inline]
 fn plain_length(bytes: &[u8]) -> usize {
     let is_special = |byte: u8| (byte == b'"') | (byte == b'\\') | (byte < b' ');
-    let (chunks, rest) = bytes.as_chunks::<16>();
-    for (index, chunk) in chunks.iter().enumerate() {
-        // In this form the compiler tests all sixteen bytes at once.
-        let flags =
-            u128::from_le_bytes(chunk.map(|byte| u8::from(is_special(byte)).wrapping_neg()));
-        if flags != 0 {
-            return index * 16 + flags.trailing_zeros() as usize / 8;
-        }
-    }
-    chunks.len() * 16 + rest.iter().take_while(|byte| !is_special(**byte)).count()
+    // With no early exit inside a chunk, the compiler tests all of its bytes at once.
+    let is_plain =
+        |chunk: &&[u8; 16]| !chunk.iter().fold(false, |any, byte| any | is_special(*byte));
+    let plain = bytes.as_chunks().0.iter().take_while(is_plain).count() * 16;
+    plain + bytes[plain..].iter().take_while(|byte| !is_special(**byte)).count()
 }
 
 /// Gives `member` each key of a JSON object and the text of its value, with no copy and no tree.

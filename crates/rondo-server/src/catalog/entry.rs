@@ -20,6 +20,11 @@ pub(super) trait Entry {
 
     fn common(&self) -> &Common;
 
+    /// The text that every URI it matches starts with, if it is a template.
+    fn prefix(&self) -> Option<&str> {
+        None
+    }
+
     /// Its place in a list, in the shape of 2026-07-28.
     fn describe(&self) -> Value;
 
@@ -90,7 +95,7 @@ impl Common {
                 "its arguments must be a struct with named fields; put an enum or a list in a field".into(),
             ),
             (false, false) => Err(r#"its input schema must have "type": "object""#.into()),
-            _ => self.schema.compile().map_err(|error| error.to_string()),
+            _ => self.schema.check().map_err(|error| error.to_string()),
         }
     }
 }

@@ -135,6 +135,10 @@ impl Entry for Resource {
         &self.common
     }
 
+    fn prefix(&self) -> Option<&str> {
+        self.template.as_deref().map(UriTemplate::prefix)
+    }
+
     fn describe(&self) -> Value {
         let mut entry = json!(self.info);
         if let Value::Object(members) = &mut entry
@@ -177,11 +181,7 @@ fn matching<'a>(
     uri: &'a str,
 ) -> impl Iterator<Item = (Arc<Item<Resource>>, JsonObject)> + 'a {
     let shelves = &cx.catalog().0;
-    let templates = std::iter::once_with(move || {
-        let may_match =
-            |entry: &Resource| entry.template.as_ref().is_some_and(|t| uri.starts_with(t.prefix()));
-        shelves.templates.select(0, usize::MAX, may_match)
-    });
+    let templates = std::iter::once_with(|| shelves.templates.prefixing(uri));
     let templates =
         templates.flatten().filter_map(|item| item.arguments(uri).map(|values| (item, values)));
     shelves.resources.get(uri).map(|item| (item, JsonObject::new())).into_iter().chain(templates)

@@ -2,7 +2,7 @@
 
 use std::{
     any::TypeId,
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     ops::Deref,
     sync::{Arc, OnceLock},
 };
@@ -27,7 +27,17 @@ struct Contents<T> {
     /// How many entries are visible only to some callers.
     selective: usize,
     pages: Pages,
+    prefixes: OnceLock<Prefixes<T>>,
 }
+
+impl<T> Contents<T> {
+    fn changed(&mut self) {
+        (self.pages, self.prefixes) = Default::default();
+    }
+}
+
+/// The enabled entries by the length of their prefix, and then by the prefix.
+type Prefixes<T> = BTreeMap<usize, HashMap<Box<str>, Vec<Arc<Item<T>>>>>;
 
 /// The pages of one state of a shelf, by revision and by the place that they start after.
 pub(super) type Pages = Arc<Mutex<HashMap<(Revision, u64), Page>>>;
@@ -46,8 +56,8 @@ pub(super) struct Item<T> {
 
 impl<T> Default for Shelf<T> {
     fn default() -> Self {
-        let (slots, pages) = Default::default();
-        Self(RwLock::new(Contents { slots, last_place: 0, selective: 0, pages }))
+        let (slots, pages, prefixes) = Default::default();
+        Self(RwLock::new(Contents { slots, last_place: 0, selective: 0, pages, prefixes }))
     }
 }
 
@@ -59,7 +69,7 @@ impl<T: Entry> Shelf<T> {
         }
         contents.last_place += 1;
         contents.selective += usize::from(entry.common().visibility.is_some());
-        contents.pages = Pages::default();
+        contents.changed();
         let item =
             Arc::new(Item { entry, place: contents.last_place, encoded: Default::default() });
         contents.slots.insert(item.key().into(), Slot { item, enabled: true });
@@ -70,7 +80,7 @@ impl<T: Entry> Shelf<T> {
         let mut contents = self.0.write();
         let Some(slot) = contents.slots.shift_remove(key) else { return false };
         contents.selective -= usize::from(slot.item.common().visibility.is_some());
-        contents.pages = Pages::default();
+        contents.changed();
         // The handler's captures are dropped with the slot, and may use the catalogue.
         drop(contents);
         true
@@ -82,7 +92,7 @@ impl<T: Entry> Shelf<T> {
         let changed =
             slot.is_some_and(|slot| std::mem::replace(&mut slot.enabled, enabled) != enabled);
         if changed {
-            contents.pages = Pages::default();
+            contents.changed();
         }
         changed
     }
@@ -109,6 +119,28 @@ impl<T: Entry> Shelf<T> {
         let rest =
             contents.slots[start..].values().filter(|slot| slot.enabled && wanted(&slot.item));
         rest.take(most).map(|slot| slot.item.clone()).collect()
+    }
+
+    /// The enabled entries whose prefix `uri` starts with, in order, whoever may see them.
+    pub(super) fn prefixing(&self, uri: &str) -> Vec<Arc<Item<T>>> {
+        let contents = self.0.read();
+        let prefixes = contents.prefixes.get_or_init(|| {
+            let mut prefixes = Prefixes::new();
+            for Slot { item, .. } in contents.slots.values().filter(|slot| slot.enabled) {
+                let prefix = item.prefix().unwrap_or_default();
+                prefixes
+                    .entry(prefix.len())
+                    .or_default()
+                    .entry(prefix.into())
+                    .or_default()
+                    .push(item.clone());
+            }
+            prefixes
+        });
+        let found = prefixes.iter().filter_map(|(length, all)| all.get(uri.get(..*length)?));
+        let mut found: Vec<_> = found.flatten().cloned().collect();
+        found.sort_unstable_by_key(|item| item.place);
+        found
     }
 
     /// Up to `most` entries after a place that exist for this caller.

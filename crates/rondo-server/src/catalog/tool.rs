@@ -148,7 +148,7 @@ impl Entry for Tool {
             if !schema.as_value().is_object() {
                 return Err("its output schema must be a JSON object".into());
             }
-            schema.compile().map_err(|error| format!("its output has an {error}"))?;
+            schema.check().map_err(|error| format!("its output has an {error}"))?;
         }
         self.headers =
             ParamHeader::all(&self.info.input_schema).map_err(|error| error.to_string())?;

@@ -1,12 +1,15 @@
 //! The journal as `requestState`: encrypted, and bound to its user, method, name and arguments.
 //!
 //! Format 1 is the base64url of: the byte 1, a 4-byte key id, a 24-byte nonce, and the journal's
-//! JSON under XChaCha20-Poly1305.
+//! JSON under XAES-256-GCM, whose long nonce is safe to draw at random.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use chacha20poly1305::{AeadInOut, KeyInit, XChaCha20Poly1305};
 use rondo_wire::{RpcError, encode};
 use sha2::{Digest, Sha256};
+use xaes_256_gcm::{
+    Xaes256Gcm,
+    aead::{AeadInOut, KeyInit},
+};
 
 use super::Journal;
 use crate::{Context, Server, SetupError, caller, token};
@@ -21,7 +24,7 @@ type Label = [u8; 5];
 
 pub(crate) struct Sealer {
     /// The first seals, and all open.
-    keys: Vec<(Label, XChaCha20Poly1305)>,
+    keys: Vec<(Label, Xaes256Gcm)>,
 }
 
 impl Sealer {
@@ -34,7 +37,7 @@ impl Sealer {
         };
         let labelled = |key: [u8; 32]| {
             let id = Sha256::new_with_prefix("rondo state key id").chain_update(key).finalize();
-            ([FORMAT, id[0], id[1], id[2], id[3]], XChaCha20Poly1305::new(&key.into()))
+            ([FORMAT, id[0], id[1], id[2], id[3]], Xaes256Gcm::new(&key.into()))
         };
         Ok(Self { keys: keys.into_iter().map(labelled).collect() })
     }

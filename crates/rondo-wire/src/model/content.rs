@@ -1,6 +1,6 @@
 //! Content blocks and the contents of resources.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use base64::{Engine, engine::general_purpose};
 use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 use serde_json::Value;
 
@@ -9,6 +9,16 @@ use crate::{
     JsonObject,
     encode::{self, Object},
 };
+
+/// Pictures and files are large, so they get the vector engine where there is one.
+fn base64() -> impl Engine {
+    std::cfg_select! {
+        any(target_arch = "x86_64", all(target_arch = "aarch64", target_feature = "neon")) => {
+            base64::engine::Simd::standard(general_purpose::PAD)
+        }
+        _ => general_purpose::STANDARD,
+    }
+}
 
 /// Who speaks, or who something is meant for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -128,12 +138,12 @@ impl Content {
 
     /// A picture, from its bytes.
     pub fn image(bytes: impl AsRef<[u8]>, mime_type: impl Into<String>) -> Self {
-        Self::Image(Media::new(STANDARD.encode(bytes), mime_type))
+        Self::Image(Media::new(base64().encode(bytes), mime_type))
     }
 
     /// A sound, from its bytes.
     pub fn audio(bytes: impl AsRef<[u8]>, mime_type: impl Into<String>) -> Self {
-        Self::Audio(Media::new(STANDARD.encode(bytes), mime_type))
+        Self::Audio(Media::new(base64().encode(bytes), mime_type))
     }
 
     /// A link to a resource.
@@ -235,7 +245,7 @@ impl From<&str> for Content {
 impl Media {
     /// The bytes, or `None` if `data` is not base64.
     pub fn bytes(&self) -> Option<Vec<u8>> {
-        STANDARD.decode(&self.data).ok()
+        base64().decode(&self.data).ok()
     }
 }
 
@@ -247,7 +257,7 @@ impl ResourceContents {
 
     /// Contents that are any bytes.
     pub fn blob(uri: impl Into<String>, bytes: impl AsRef<[u8]>) -> Self {
-        Self { blob: Some(STANDARD.encode(bytes)), ..Self::new(uri) }
+        Self { blob: Some(base64().encode(bytes)), ..Self::new(uri) }
     }
 
     /// Names the type of the contents.
@@ -257,11 +267,27 @@ impl ResourceContents {
         self
     }
 
+    /// Writes what serde would, with the faster escaper.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let Self { uri, mime_type, text, blob, meta } = self;
+        let mut contents = Object::begin(out);
+        contents.string("uri", uri);
+        for (key, member) in [("mimeType", mime_type), ("text", text), ("blob", blob)] {
+            if let Some(member) = member {
+                contents.string(key, member);
+            }
+        }
+        if let Some(meta) = meta {
+            contents.value("_meta", meta);
+        }
+        contents.end();
+    }
+
     /// The bytes of the text or the blob, or `None` if there is neither or the blob is not base64.
     pub fn bytes(&self) -> Option<Vec<u8>> {
         match &self.text {
             Some(text) => Some(text.clone().into_bytes()),
-            None => STANDARD.decode(self.blob.as_ref()?).ok(),
+            None => base64().decode(self.blob.as_ref()?).ok(),
         }
     }
 }

@@ -136,6 +136,14 @@ impl PromptMessage {
         Self::new(Role::User, content)
     }
 
+    /// Writes what serde would, with the faster escaper.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let mut message = Object::begin(out);
+        message.value("role", &self.role);
+        self.content.write(message.key("content"));
+        message.end();
+    }
+
     /// A message from the model.
     pub fn assistant(content: impl Into<Content>) -> Self {
         Self::new(Role::Assistant, content)

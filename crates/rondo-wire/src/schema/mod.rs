@@ -56,7 +56,17 @@ impl Schema {
         self.0.text.get_or_init(|| self.as_value().to_string())
     }
 
-    /// Checks that the schema itself is valid.
+    /// Checks that the schema itself is valid, and puts off compiling it where that shows no more.
+    pub fn check(&self) -> Result<(), SchemaError> {
+        if !has_references_or_patterns(self.as_value())
+            && jsonschema::meta::is_valid(self.as_value())
+        {
+            return Ok(());
+        }
+        self.compile()
+    }
+
+    /// Compiles the schema, or says why it is invalid.
     pub fn compile(&self) -> Result<(), SchemaError> {
         self.validator().map(drop).map_err(Clone::clone)
     }
@@ -103,6 +113,17 @@ impl Schema {
                 .map_err(|error| SchemaError(format!("invalid schema: {}", describe(&error))))
         };
         self.0.validator.get_or_init(build).as_ref()
+    }
+}
+
+/// These are what can be wrong in a schema that its meta-schema accepts.
+fn has_references_or_patterns(schema: &Value) -> bool {
+    match schema {
+        Value::Object(members) => members.iter().any(|(key, member)| {
+            key.starts_with('$') || key.starts_with("pattern") || has_references_or_patterns(member)
+        }),
+        Value::Array(items) => items.iter().any(has_references_or_patterns),
+        _ => false,
     }
 }
 
