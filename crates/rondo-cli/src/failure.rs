@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, process::ExitCode};
 
-use rondo_mcp::client;
+use rondo_mcp::{RpcError, client};
 
 use crate::output;
 
@@ -41,6 +41,11 @@ impl Failure {
         })
     }
 
+    /// Says what the failure concerns.
+    pub(crate) fn about(self, subject: &str) -> Self {
+        Self { message: self.message.map(|message| format!("{subject}: {message}")), ..self }
+    }
+
     pub(crate) fn report(self) -> ExitCode {
         if let Some(message) = self.message {
             output::note(&format!("error: {message}"));
@@ -53,6 +58,9 @@ impl From<client::Error> for Failure {
     fn from(error: client::Error) -> Self {
         match error {
             client::Error::Invalid(_) | client::Error::Unanswered(_) => Self::usage(error),
+            client::Error::Rpc(RpcError { data: Some(ref data), .. }) => {
+                Self::other(format!("{error}\n{data}"))
+            }
             _ => Self::other(error),
         }
     }

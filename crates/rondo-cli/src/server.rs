@@ -124,7 +124,10 @@ impl ServerArgs {
 
     /// Connects with `builder`, which comes from [`builder`](Self::builder).
     pub(crate) async fn connect(&self, builder: Builder) -> Result<Client> {
-        Ok(builder.connect(self.target()?).await?)
+        builder.connect(self.target()?).await.map_err(|error| match &self.server {
+            Some(name) => Failure::from(error).about(&format!("server {name:?}")),
+            None => error.into(),
+        })
     }
 
     /// Connects, does `work` unless it is interrupted, and closes the client.

@@ -124,8 +124,10 @@ impl Client {
         &self.0.context
     }
 
-    pub(crate) fn can_reconnect(&self) -> bool {
-        self.0.target.can_reopen() && !self.0.context.closed.is_cancelled()
+    /// Whether the connection is alive, or can be made again.
+    pub(crate) fn is_usable(&self) -> bool {
+        let has_connection = self.0.target.can_reopen() || self.current().cause().is_none();
+        has_connection && !self.0.context.closed.is_cancelled()
     }
 
     fn current(&self) -> Arc<Session> {

@@ -2,7 +2,6 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use futures_util::FutureExt;
 use rondo_wire::{
     Revision, RpcError, downgrade,
     model::{Discovery, Implementation, Initialized, ServerCapabilities},
@@ -20,6 +19,10 @@ use crate::{
 
 /// How long the probe may go unanswered before `initialize` is sent beside it.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// Over HTTP silence is rare, and a slow network or a cold start is not.
+const PATIENCE_OVER_HTTP: Duration = Duration::from_secs(3);
+/// A server that was slow to start reads both at once, and may answer the probe this much later.
+const OVERTAKEN: Duration = Duration::from_millis(250);
 
 /// What a server said about itself.
 #[derive(Clone, Debug, PartialEq)]
@@ -101,44 +104,28 @@ pub(crate) async fn connect(
 
 async fn detect(connection: &Arc<Connection>, restartable: bool) -> Result<Found> {
     let limit = connection.settings().connect_timeout;
-    let watch = Watch::plain();
-    let mut probing = pin!(probe(connection, &watch, limit).fuse());
     // A process that the probe has hung looks like one that is slow to start, until this long.
     let first_limit = if restartable { limit / 2 } else { limit };
+    let is_http = matches!(connection.transport, Transport::Http(_));
+    let patience = if is_http { PATIENCE_OVER_HTTP } else { PATIENCE };
+    let watch = Watch::plain();
+    let mut probing = pin!(probe(connection, &watch, limit));
     let initialized = tokio::select! {
         biased;
         probed = &mut probing => match probed? {
             Probed::Modern(server) => return Ok(Found::Server(server)),
             Probed::Legacy(offer) => initialize(connection, offer, first_limit).await,
         },
-        _ = watch.expiry(PATIENCE, Duration::MAX) => {
-            let offer = Revision::LATEST_HANDSHAKE;
-            let mut initializing = pin!(initialize(connection, offer, first_limit));
-            tokio::select! {
-                biased;
-                Ok(Probed::Modern(server)) = &mut probing => {
-                    if matches!(connection.transport, Transport::Http(_)) {
-                        return Ok(Found::Server(server));
-                    }
-                    // It was only slow, and `initialize` may have tied it to the old era.
-                    let initialized = initializing.await;
-                    match probe(connection, &Watch::plain(), limit).await {
-                        Ok(Probed::Modern(server)) => return Ok(Found::Server(server)),
-                        _ if restartable => return Ok(Found::Restart { modern: true }),
-                        _ => initialized,
-                    }
-                }
-                initialized = &mut initializing => match initialized {
-                    // A server of the new era alone may refuse this before it answers the probe.
-                    Err(Error::Rpc(_) | Error::Http { .. })
-                        if !futures_util::future::FusedFuture::is_terminated(&*probing) =>
-                    {
-                        match probing.await? {
-                            Probed::Modern(server) => Ok(server),
-                            Probed::Legacy(_) => initialized,
-                        }
-                    }
-                    initialized => initialized,
+        _ = watch.expiry(patience, Duration::MAX) => {
+            let initializing = initialize(connection, Revision::LATEST_HANDSHAKE, first_limit);
+            match both(probing, initializing).await {
+                (None, initialized) => initialized,
+                (Some(server), _) if is_http => return Ok(Found::Server(server)),
+                // It was only slow, and `initialize` may have tied it to the old era.
+                (Some(_), initialized) => match probe(connection, &Watch::plain(), limit).await {
+                    Ok(Probed::Modern(server)) => Ok(server),
+                    _ if restartable => return Ok(Found::Restart { modern: true }),
+                    _ => initialized,
                 },
             }
         }
@@ -148,6 +135,27 @@ async fn detect(connection: &Arc<Connection>, restartable: bool) -> Result<Found
             Ok(Found::Restart { modern: false })
         }
         initialized => initialized.map(Found::Server),
+    }
+}
+
+/// Waits for `initialize`, and also gives a late answer to the probe if that is of the new era.
+async fn both(
+    mut probing: impl Future<Output = Result<Probed>> + Unpin,
+    initializing: impl Future<Output = Result<Box<ServerInfo>>>,
+) -> (Option<Box<ServerInfo>>, Result<Box<ServerInfo>>) {
+    let mut initializing = pin!(initializing);
+    let (probed, initialized) = tokio::select! {
+        biased;
+        probed = &mut probing => (Some(probed), initializing.await),
+        initialized = &mut initializing => {
+            let is_modern = matches!(&initialized, Err(Error::Rpc(e)) if is_modern_error(e));
+            let wait = if is_modern { Duration::MAX } else { OVERTAKEN };
+            (tokio::time::timeout(wait, probing).await.ok(), initialized)
+        }
+    };
+    match probed {
+        Some(Ok(Probed::Modern(server))) => (Some(server), initialized),
+        _ => (None, initialized),
     }
 }
 

@@ -64,8 +64,14 @@ impl Connection {
         stream: Option<i64>,
     ) -> Option<Result<RawResult>> {
         let ends = Malformed::oversized(bytes, bytes, 0);
-        let is_rpc = memchr::memmem::find(bytes, b"\"jsonrpc\"").is_some();
-        if ends.expects_reply || (stream.is_none() && !(is_rpc && ends.id.is_some())) {
+        let has = |key: &str| memchr::memmem::find(bytes, key.as_bytes()).is_some();
+        let has_outcome = !ends.expects_reply;
+        let is_addressed = ends.id.is_some() && has("\"jsonrpc\"");
+        let is_answer = match has_outcome {
+            true => is_addressed || stream.is_some(),
+            false => is_addressed && !has("\"method\""),
+        };
+        if !is_answer {
             let text = excerpt(&String::from_utf8_lossy(bytes));
             tracing::debug!(text, "skipped output that is not an MCP message");
             return None;

@@ -190,7 +190,7 @@ async fn keep_up(
             Some(Error::Unauthorized(_) | Error::Invalid(_)) => true,
             _ => ready.is_some(),
         };
-        if is_final || !client.can_reconnect() {
+        if is_final || !client.is_usable() {
             break cause;
         }
         client.context().closed.run_until_cancelled(backoff.wait(None)).await;

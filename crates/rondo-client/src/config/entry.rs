@@ -73,10 +73,10 @@ impl Config {
         }
         let path = self.workspace.join(self.path_text("envFile", &entry["envFile"])?);
         let text = read_text(&path).map_err(|cause| format!("{}: {cause}", path.display()))?;
-        // The parser's own error quotes the line, and so its secret.
-        let unreadable = |index| format!("{}: variable {index} is not NAME=VALUE", path.display());
-        let variables = (1..).zip(dotenvy::from_read_iter(text.as_bytes()));
-        variables.map(|(index, variable)| variable.map_err(|_| unreadable(index))).collect()
+        let lines = (1..).zip(text.lines().map(str::trim));
+        let lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+        let unreadable = |number| format!("{}: line {number} is not NAME=VALUE", path.display());
+        lines.map(|(number, line)| assignment(line).ok_or_else(|| unreadable(number))).collect()
     }
 
     fn pairs(&self, key: &str, entry: &Value) -> Result<Vec<(String, String)>> {
@@ -147,4 +147,20 @@ impl Config {
         let default = declared.and_then(|input| input["default"].as_str()).map(Into::into);
         env::var(&name).ok().or(default).ok_or_else(|| format!("the input {id:?}: set {name}"))
     }
+}
+
+/// One line of an `envFile`. Nothing is substituted, since passwords hold `$` too.
+fn assignment(line: &str) -> Option<(String, String)> {
+    let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
+    let value = value.trim();
+    let value = match value.chars().next() {
+        Some(quote @ ('"' | '\'')) => {
+            let (quoted, rest) = value[1..].split_once(quote)?;
+            let is_whole = rest.is_empty() || rest.trim_start().starts_with('#');
+            let quoted = is_whole.then_some(quoted)?;
+            if quote == '"' { quoted.replace("\\n", "\n") } else { quoted.into() }
+        }
+        _ => value.split(" #").next()?.trim_end().into(),
+    };
+    Some((name.trim().into(), value))
 }

@@ -145,9 +145,14 @@ impl Http {
                     asked_delay = events.retry();
                 }
                 Err(error) if is_passing(&error) => drop(first_try),
+                Err(_) if !was_open => return self.refuses_listening.store(true, Relaxed),
+                // It may be only the place in the stream that the server has forgotten.
+                Err(_) if events.last_id().is_some() => events = Events::new(limit),
                 // Servers that have forgotten a session say so with 404, or with 400.
-                Err(_) if was_open => return connection.retire(Error::SessionLost),
-                Err(_) => return self.refuses_listening.store(true, Relaxed),
+                Err(Error::Http { status: 400 | 404, .. }) => {
+                    return connection.retire(Error::SessionLost);
+                }
+                Err(_) => {}
             }
             backoff.wait(asked_delay).await;
         }
