@@ -1,0 +1,10 @@
+//! The real binary, against real servers.
+
+mod arguments;
+mod config;
+mod everything;
+mod output;
+mod questions;
+mod support;
+#[cfg(unix)]
+mod terminal;

@@ -1,0 +1,14 @@
+//! The client, through its public API, against scripted servers.
+
+mod cache;
+mod calls;
+#[cfg(unix)]
+mod children;
+mod eras;
+mod http;
+mod lists;
+mod mock;
+mod peer;
+mod questions;
+mod streams;
+mod subscriptions;
