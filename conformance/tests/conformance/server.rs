@@ -6,8 +6,10 @@ use rondo_test_support::{HttpServer, conformance};
 fn one_endpoint_passes_both_requirement_sets_with_no_warnings() {
     let server = HttpServer::start(&mut Command::new(env!("CARGO_BIN_EXE_conformance-server")));
     // Polling needs streams that can be resumed, which 2026-07-28 removed and Rondo does not serve.
-    let is_served = |name: &str| !name.starts_with("tasks-") && name != "server-sse-polling";
-    for (revision, runs) in [("2026-07-28", 40), ("2025-11-25", 32)] {
+    // The suite skips every check of `tasks-status-notifications`.
+    let is_served =
+        |name: &str| !["server-sse-polling", "tasks-status-notifications"].contains(&name);
+    for (revision, runs) in [("2026-07-28", 49), ("2025-11-25", 32)] {
         conformance::assert_clean(&conformance::server(&server.url, revision, is_served), runs);
     }
 }

@@ -27,6 +27,7 @@ const OPTIONS: &[(&str, Shape, &[Kind])] = &[
     ("visible", Shape::Value, ALL),
     ("scope", Shape::Value, ALL),
     ("resumable", Shape::Switch, ALL),
+    ("requires_tasks", Shape::Switch, &[Kind::Tool]),
     ("read_only", Shape::Hint, &[Kind::Tool]),
     ("destructive", Shape::Hint, &[Kind::Tool]),
     ("idempotent", Shape::Hint, &[Kind::Tool]),

@@ -159,10 +159,15 @@ impl Context {
         &self.engine().server.catalog
     }
 
-    /// Reports progress, if the client asked for it. An empty `message` is left out.
+    /// Reports progress, if the client asked for it. An empty `message` is left out. In a task
+    /// it becomes the status message.
     ///
     /// A report that is no further than the last one, in any round, is dropped.
     pub fn progress(&self, done: f64, total: Option<f64>, message: &str) {
+        if let Some(status) = &self.0.origin.task {
+            let mut round = self.round();
+            return round.advance(done).then(|| status.report(done, total, message)).unwrap_or(());
+        }
         let Some(token) = self.params().progress_token() else { return };
         // The lock is held until the report is queued, so that reports from threads stay in order.
         let mut round = self.round();

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use rondo_wire::{
     RpcError,
-    model::{Discovery, ToolResult},
+    model::{Discovery, TASKS, ToolResult},
     names::method,
 };
 
 use crate::{
-    BoxFuture, Context, Error, Kind, Reply, Result, catalog, error::Failure, subscriptions,
+    BoxFuture, Context, Error, Kind, Reply, Result, catalog, error::Failure, subscriptions, tasks,
 };
 
 pub(crate) type Work = BoxFuture<'static, Result<Reply>>;
@@ -62,6 +62,9 @@ async fn route(cx: &Context) -> Result<Reply> {
         method::COMPLETE if engine.offers_completions() => catalog::complete(cx).await,
         _ => match engine.server.methods.get(name) {
             Some(custom) => custom(cx)?.await,
+            None if name == method::GET_TASK => tasks::get(cx).await,
+            None if name == method::UPDATE_TASK => tasks::update(cx).await,
+            None if name == method::CANCEL_TASK => tasks::cancel(cx).await,
             None => Err(RpcError::method_not_found(name).into()),
         },
     }
@@ -71,6 +74,9 @@ fn discover(cx: &Context) -> Result<Reply> {
     let server = &cx.engine().server;
     let revisions: Vec<_> = server.revisions.iter().map(ToString::to_string).collect();
     let mut discovery = Discovery::new(revisions, cx.engine().capabilities());
+    if cx.engine().offers(Kind::Tool) {
+        discovery.capabilities = discovery.capabilities.with(&["extensions", TASKS]);
+    }
     discovery.instructions.clone_from(&server.instructions);
     Ok(Reply::new(&discovery)?.with_cache(server.cache))
 }

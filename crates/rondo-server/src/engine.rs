@@ -9,6 +9,8 @@ use crate::{
     Kind, Limits, Server, SetupError,
     journal::Sealer,
     sync::{Gauge, Signal},
+    tasks::Scheduler,
+    token,
 };
 
 pub(crate) struct Engine {
@@ -21,6 +23,9 @@ pub(crate) struct Engine {
     pub(crate) streams: Arc<Gauge>,
     /// Blocking work, which outlives a call that is cancelled.
     pub(crate) threads: Arc<Gauge>,
+    pub(crate) tasks: Scheduler,
+    /// Keeps this server's records apart from those of servers with other names in the same store.
+    scope: String,
     /// No new calls are taken, and subscriptions end.
     pub(crate) closing: Signal,
     /// The time for calls to finish is up.
@@ -34,6 +39,8 @@ impl Engine {
         Ok(Arc::new(Self {
             sealer: Sealer::new(&server)?,
             identity: json!({ meta::SERVER_INFO: server.info }).to_string(),
+            tasks: Scheduler::new(&server.limits),
+            scope: token::digest(&[server.info.name.as_bytes()]),
             server,
             calls: Arc::default(),
             streams: Arc::default(),
@@ -41,6 +48,22 @@ impl Engine {
             closing: Signal::default(),
             expired: Signal::default(),
         }))
+    }
+
+    /// Starts what a durable store needs, where other processes may have left work.
+    pub(crate) fn join_others(self: &Arc<Self>) {
+        if self.is_durable() && tokio::runtime::Handle::try_current().is_ok() {
+            Scheduler::start(self);
+        }
+    }
+
+    pub(crate) fn is_durable(&self) -> bool {
+        self.server.store.state_key().is_some()
+    }
+
+    /// A key or an event of this server.
+    pub(crate) fn scoped(&self, name: &str) -> String {
+        format!("{}/{name}", self.scope)
     }
 
     pub(crate) fn limits(&self) -> &Limits {
@@ -81,11 +104,12 @@ impl Engine {
         if self.server.catalog.has_views() { all.with_question_views() } else { all }
     }
 
-    /// Ends subscriptions, lets calls finish in their time, and then fails the rest.
+    /// Ends subscriptions, lets calls and tasks finish in their time, and then fails the rest.
     pub(crate) async fn close(&self) {
         let idle = async || {
             self.calls.below(1).await;
             self.streams.below(1).await;
+            self.tasks.busy.below(1).await;
         };
         self.closing.raise();
         if tokio::time::timeout(self.limits().shutdown_grace, idle()).await.is_err() {

@@ -1,4 +1,4 @@
-//! The server side of Rondo: catalogue, dispatch, journal, subscriptions and transports.
+//! The server side of Rondo: catalogue, dispatch, journal, tasks, subscriptions and transports.
 //!
 //! Applications use it through `rondo-mcp`.
 
@@ -27,6 +27,7 @@ mod stdio;
 pub mod store;
 mod subscriptions;
 mod sync;
+mod tasks;
 mod token;
 
 pub use apps::{Permission, View};

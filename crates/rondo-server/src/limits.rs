@@ -14,7 +14,7 @@ pub struct Limits {
     pub calls: usize,
     /// The most open streams of change notifications. 16,384.
     pub streams: usize,
-    /// The most resources that one stream or session subscribes to. 1,024.
+    /// The most resources, or tasks, that one stream or session subscribes to. 1,024.
     pub subscribed_resources: usize,
     /// The most entries on one page of a list. 1,000.
     pub page_entries: usize,
@@ -22,6 +22,12 @@ pub struct Limits {
     pub state_bytes: usize,
     /// How long a call may go on from its first question. 30 minutes.
     pub state_lifetime: Duration,
+    /// The most tasks that run at once in this process. Others wait for their turn. 1,024.
+    pub running_tasks: usize,
+    /// The most unfinished tasks of one user. With no authorization there is one user. 4,096.
+    pub open_tasks: usize,
+    /// How long a task and its result are kept, from when it is made. 24 hours.
+    pub task_lifetime: Duration,
     /// How long work stays claimed by a process that has gone silent. 15 seconds.
     pub lease: Duration,
     /// How long a running step may take to finish once its call is cancelled. 30 seconds.
@@ -53,6 +59,9 @@ impl Default for Limits {
             page_entries: 1000,
             state_bytes: 256 << 10,
             state_lifetime: Duration::from_secs(30 * 60),
+            running_tasks: 1024,
+            open_tasks: 4096,
+            task_lifetime: Duration::from_secs(24 * 60 * 60),
             lease: Duration::from_secs(15),
             step_grace: Duration::from_secs(30),
             shutdown_grace: Duration::from_secs(5),

@@ -35,6 +35,11 @@ pub(crate) enum Body {
         questions: Vec<(String, Question)>,
         state: String,
     },
+    /// A task as JSON text: in place of a call's result, or as the result of a poll.
+    Task {
+        json: Vec<u8>,
+        is_handle: bool,
+    },
 }
 
 /// One page of a list, written once for a revision and shared by all who ask for it.
@@ -133,6 +138,7 @@ impl Body {
                 }
                 result.string("requestState", state);
             }
+            Self::Task { json, .. } => result.splice(json),
             Self::Page(_) | Self::InputRequired(_) => {}
         }
     }

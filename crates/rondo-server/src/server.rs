@@ -257,7 +257,7 @@ impl Server {
         self
     }
 
-    /// Where steps are claimed. The default is this process's memory.
+    /// Where tasks are kept and steps are claimed. The default is this process's memory.
     pub fn store(mut self, store: impl Store) -> Self {
         self.store = Arc::new(store);
         self

@@ -18,7 +18,10 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Notify;
 
-use crate::{BoxFuture, Catalog, Context, Kind, Limits, Reply, Result, catalog, outbox::Outbox};
+use crate::{
+    BoxFuture, Catalog, Context, Kind, Limits, Reply, Result, catalog, outbox::Outbox,
+    tasks::Followed,
+};
 
 pub(crate) type SubscribeHook =
     Arc<dyn Fn(Context, Change, Subscriber) -> BoxFuture<'static, Result<Guard>> + Send + Sync>;
@@ -126,12 +129,8 @@ impl Subscription {
     pub(crate) async fn forward(&self, outbox: &Outbox, id: Option<&RequestId>, limits: &Limits) {
         loop {
             self.subscriber.0.any.notified().await;
-            if outbox.unread() >= BACKLOG {
-                let room =
-                    Box::pin(tokio::time::timeout(limits.stalled_stream, outbox.room(BACKLOG)));
-                if room.await.is_err() {
-                    return self.subscriber.0.any.notify_one();
-                }
+            if !has_room(outbox, limits).await {
+                return self.subscriber.0.any.notify_one();
             }
             let changed = std::mem::take(&mut *self.subscriber.0.changed.lock());
             for change in changed {
@@ -147,6 +146,12 @@ impl Drop for Subscription {
             self.catalog.hub().leave(change, &self.subscriber);
         }
     }
+}
+
+/// Waits while a stream's reader is behind. False means that it has stalled for too long.
+pub(crate) async fn has_room(outbox: &Outbox, limits: &Limits) -> bool {
+    outbox.unread() < BACKLOG
+        || Box::pin(tokio::time::timeout(limits.stalled_stream, outbox.room(BACKLOG))).await.is_ok()
 }
 
 fn check_count(resources: usize, limits: &Limits) -> Result<(), RpcError> {
@@ -182,10 +187,12 @@ pub(crate) async fn listen(cx: &Context) -> Result<Reply> {
     };
     let subscription = Subscription::new(cx.catalog().clone());
     // Boxed, so that an open stream does not keep the room that its set-up needed.
-    Box::pin(acknowledge(cx, &subscription, outbox)).await?;
+    let tasks = Box::pin(acknowledge(cx, &subscription, outbox)).await?;
+    let tasks = tasks.map(|tasks| Box::pin(tasks.forward(cx, outbox)));
     tokio::select! {
         biased;
         () = subscription.forward(outbox, Some(cx.id()), cx.engine().limits()) => {}
+        Some(()) = async { tasks?.await; Some(()) } => {}
         () = cx.engine().closing.raised() => {}
         () = crate::caller::expiry(cx.caller()) => {}
     }
@@ -194,7 +201,11 @@ pub(crate) async fn listen(cx: &Context) -> Result<Reply> {
     Ok(reply)
 }
 
-async fn acknowledge(cx: &Context, subscription: &Subscription, outbox: &Outbox) -> Result<()> {
+async fn acknowledge(
+    cx: &Context,
+    subscription: &Subscription,
+    outbox: &Outbox,
+) -> Result<Option<Box<Followed>>> {
     #[derive(Deserialize)]
     struct Params {
         notifications: SubscriptionFilter,
@@ -203,6 +214,7 @@ async fn acknowledge(cx: &Context, subscription: &Subscription, outbox: &Outbox)
     check_count(asked.resource_subscriptions.len(), cx.engine().limits())?;
     asked.resource_subscriptions.iter().try_for_each(|uri| catalog::check_watch(cx, uri))?;
     let mut agreed = SubscriptionFilter::default();
+    let tasks = Followed::agree(cx, &asked, &mut agreed).await?;
     for change in asked.changes() {
         if subscription.add(cx, change.clone()).await.is_ok() {
             match change {
@@ -215,9 +227,9 @@ async fn acknowledge(cx: &Context, subscription: &Subscription, outbox: &Outbox)
     }
     let params = json!({ "_meta": subscription_meta(cx), "notifications": agreed });
     outbox.push(|out| encode::call(out, None, method::ACKNOWLEDGED, &params));
-    Ok(())
+    Ok(tasks)
 }
 
-fn subscription_meta(cx: &Context) -> JsonObject {
+pub(crate) fn subscription_meta(cx: &Context) -> JsonObject {
     JsonObject::from_iter([(meta::SUBSCRIPTION_ID.into(), json!(cx.id()))])
 }

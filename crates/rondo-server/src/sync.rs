@@ -1,4 +1,4 @@
-//! Two small things to wait on.
+//! Small things to wait on.
 
 use std::sync::{
     Arc,
@@ -58,6 +58,21 @@ impl Drop for Counted {
     fn drop(&mut self) {
         self.0.count.fetch_sub(1, SeqCst);
         self.0.fell.notify_waiters();
+    }
+}
+
+/// A task that ends when this is dropped.
+pub(crate) struct Background(tokio::task::JoinHandle<()>);
+
+impl Background {
+    pub(crate) fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(tokio::spawn(work))
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.0.abort();
     }
 }
 

@@ -196,7 +196,7 @@ impl Params {
     }
 
     /// What the request is aimed at, if its method has such a thing: the key in `params`, and the
-    /// string there. `Mcp-Name` mirrors it.
+    /// string there.
     pub fn target(&self) -> Option<(&'static str, Option<Cow<'_, str>>)> {
         let (key, member) = match self.method() {
             method::CALL_TOOL | method::GET_PROMPT => ("name", Member::Name),

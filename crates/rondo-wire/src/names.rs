@@ -32,6 +32,14 @@ pub mod method {
         RESOURCE_UPDATED = "notifications/resources/updated",
     }
 
+    // The Tasks extension.
+    names! {
+        GET_TASK = "tasks/get",
+        UPDATE_TASK = "tasks/update",
+        CANCEL_TASK = "tasks/cancel",
+        TASK_CHANGED = "notifications/tasks",
+    }
+
     // Only revisions before 2026-07-28 have these.
     names! {
         INITIALIZE = "initialize",

@@ -7,6 +7,7 @@ mod beyond;
 mod prompts;
 mod questions;
 mod resources;
+mod tasks;
 mod tools;
 
 use rondo_mcp::{Result, Server};
@@ -23,6 +24,6 @@ const SOUND: &[u8] =
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let server = Server::new("rondo-conformance", env!("CARGO_PKG_VERSION"));
-    let parts = [tools::add, questions::add, prompts::add, resources::add, beyond::add];
+    let parts = [tools::add, questions::add, prompts::add, resources::add, tasks::add, beyond::add];
     parts.iter().fold(server, |server, add| add(server)).run().await
 }

@@ -95,6 +95,7 @@ fn askable_since(tool: &str) -> Revision {
         ["elicitation", "_state", "multiple_inputs", "multi_round", "required_result_prompt"];
     match tool {
         "open_page" | "test_elicitation_sep1330_enums" => V2025_11_25,
+        "confirm_delete" | "multi_input" => V2025_06_18,
         _ if WITH_FORMS.iter().any(|part| tool.contains(part)) => V2025_06_18,
         _ => V2024_11_05,
     }
@@ -106,6 +107,10 @@ fn call_every_tool(client: &mut Client, revision: Revision) {
         let name = tool["name"].as_str().unwrap();
         let arguments = match name {
             "json_schema_2020_12_tool" => json!({"email": "a@example.com"}),
+            "failing_job" | "protocol_error_job" | "test_tool_with_task" => continue,
+            "slow_compute" => json!({"seconds": 0}),
+            "greet" => json!({"name": "Ann"}),
+            "confirm_delete" => json!({"filename": "notes.txt"}),
             _ => json!({"prompt": "Hello", "message": "Who?", "region": "north"}),
         };
         let called = client.request(

@@ -57,6 +57,7 @@ async fn deploy(
         Strategy::All => Share { percent: 100 },
     };
 
+    cx.detach().await?;
     for stage in 1..=STAGES {
         cx.step("stage", |_| async {
             tokio::time::sleep(Duration::from_secs(1)).await;

@@ -5,5 +5,6 @@
 
 mod wire;
 
+mod tasks;
 mod transports;
 mod views;

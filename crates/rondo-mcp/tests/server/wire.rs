@@ -175,7 +175,9 @@ impl Http {
         {
             post = post.header("mcp-protocol-version", revision);
             post = post.header("mcp-method", message["method"].as_str().unwrap());
-            if let Some(name) = params["name"].as_str().or(params["uri"].as_str()) {
+            if let Some(name) =
+                params["name"].as_str().or(params["uri"].as_str()).or(params["taskId"].as_str())
+            {
                 post = post.header("mcp-name", name);
             }
         }

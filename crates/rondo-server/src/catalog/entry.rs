@@ -173,7 +173,8 @@ macro_rules! described {
                 self
             }
 
-            /// Says that a step which a crash cut off may run again, with the same idempotency key.
+            /// Says that a step which a crash cut off may run again, with the same idempotency key,
+            /// and that a task may go on in another process, from its last finished step.
             pub fn resumable(mut self) -> Self {
                 self.common.habits = std::sync::Arc::new($crate::journal::StepHabits::resumable());
                 self

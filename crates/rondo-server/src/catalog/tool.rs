@@ -19,6 +19,7 @@ pub struct Tool {
     info: ToolInfo,
     common: Common,
     derived: bool,
+    requires_tasks: bool,
     headers: Vec<ParamHeader>,
     pub(super) view: Option<String>,
     app_only: bool,
@@ -53,12 +54,27 @@ impl Tool {
         let mut info = ToolInfo::new(name, schema);
         info.output_schema = F::Output::output_schema();
         let common = Common::new(info.input_schema.clone(), handler, ToolOutput::into_reply);
-        Self { info, common, derived: false, headers: Vec::new(), view: None, app_only: false }
+        Self {
+            info,
+            common,
+            derived: false,
+            requires_tasks: false,
+            headers: Vec::new(),
+            view: None,
+            app_only: false,
+        }
     }
 
     /// A hand-written schema for the structured output, which is checked against it.
     pub fn output_schema(mut self, schema: impl Into<Schema>) -> Self {
         self.info.output_schema = Some(schema.into());
+        self
+    }
+
+    /// Refuses clients that take no tasks, with -32021, before the handler runs. The handler still
+    /// says where the task begins, with [`Context::detach`].
+    pub fn requires_tasks(mut self) -> Self {
+        self.requires_tasks = true;
         self
     }
 
@@ -160,6 +176,9 @@ pub(crate) async fn call_tool(cx: &Context) -> Result<Reply> {
     let name = target(cx)?;
     let tool =
         cx.catalog().0.tools.find(cx, &name).ok_or_else(|| RpcError::unknown("tool", &name))?;
+    if tool.requires_tasks {
+        crate::tasks::require(cx)?;
+    }
     let arguments = cx.params().arguments();
     if !arguments.starts_with('{') {
         return Err(

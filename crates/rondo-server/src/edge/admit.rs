@@ -102,7 +102,7 @@ fn stateless(
     if origin.is_http() {
         headers::check(header::PROTOCOL_VERSION, in_header, Some(&named))?;
         headers::check(header::METHOD, origin.header(header::METHOD)?, Some(params.method()))?;
-        if let Some((_, target)) = params.target() {
+        if let Some(target) = params.mirrored_name() {
             headers::check(header::NAME, origin.header(header::NAME)?, target.as_deref())?;
         }
     }

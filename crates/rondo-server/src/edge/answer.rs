@@ -61,6 +61,7 @@ impl Answer {
         let params = self.cx.params();
         match &reply.body {
             Body::Round { .. } => result.raw("resultType", "\"input_required\""),
+            Body::Task { is_handle: true, .. } => result.raw("resultType", "\"task\""),
             Body::Object(members) if members.contains_key("resultType") => {}
             _ => {
                 result.raw("resultType", "\"complete\"");

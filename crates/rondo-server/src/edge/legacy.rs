@@ -29,7 +29,9 @@ pub(super) async fn answer(cx: Context) -> Result<Reply, RpcError> {
     use method::*;
     match cx.params().method() {
         PING => return Ok(Reply::empty()),
-        name @ (DISCOVER | LISTEN) => return Err(RpcError::method_not_found(name)),
+        name @ (DISCOVER | LISTEN | GET_TASK | UPDATE_TASK | CANCEL_TASK) => {
+            return Err(RpcError::method_not_found(name));
+        }
         INITIALIZE | SET_LOG_LEVEL | SUBSCRIBE | UNSUBSCRIBE => {
             return Box::pin(change_session(&cx)).await.map_err(Error::into_rpc);
         }

@@ -95,13 +95,16 @@ impl Running {
 }
 
 /// A panic fails its own call only, and its text stays on the server.
-fn poll_guarded(work: &mut Work, task: &mut task::Context<'_>) -> Poll<Result<Reply, RpcError>> {
+pub(crate) fn poll_guarded<T>(
+    work: &mut BoxFuture<'_, Result<T, RpcError>>,
+    task: &mut task::Context<'_>,
+) -> Poll<Result<T, RpcError>> {
     catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(task)))
         .unwrap_or_else(|_| Poll::Ready(Err(RpcError::internal("Internal error"))))
 }
 
 /// Waits for the call to be cancelled, and then for its running steps.
-async fn stopped(cx: &Context) {
+pub(crate) async fn stopped(cx: &Context) {
     cx.cancelled().await;
     // Steps are polled by the same task just before this, so it needs no waker of its own.
     let idle =

@@ -19,6 +19,8 @@ pub(crate) struct Origin {
     pub(crate) outbox: OnceLock<Arc<Outbox>>,
     /// Whether the client takes nothing but the answer.
     pub(crate) answer_only: bool,
+    /// Where progress goes, if the call is a task.
+    pub(crate) task: Option<crate::tasks::Status>,
     #[cfg(feature = "http")]
     pub(crate) headers: Option<http::HeaderMap>,
 }

@@ -33,6 +33,7 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     pub(super) fn new(engine: Arc<Engine>, local: bool) -> Self {
+        engine.join_others();
         Self { engine, sessions: Sessions::default(), local }
     }
 

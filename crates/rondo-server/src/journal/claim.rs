@@ -27,13 +27,7 @@ pub(super) async fn run_once(
     work: StepWork<'_>,
 ) -> Result<Option<Outcome>, RpcError> {
     let server = &cx.engine().server;
-    if cx.round().journal.home != server.store.id() && !server.at_least_once_steps {
-        return Err(RpcError::internal(format!(
-            "The {slot} cannot run here, because this call began in a process with another store. \
-             Give all replicas one shared store, or choose `at_least_once_steps`"
-        )));
-    }
-    pin_answers(cx).await?;
+    prepare(cx, slot).await?;
     let claim = Claim { cx, store: &*server.store, slot, key: format!("step/{idempotency_key}") };
     let version = match claim.acquire(true).await? {
         Acquired::Ours(version) => version,
@@ -52,6 +46,18 @@ pub(super) async fn run_once(
         Acquired::Settled(outcome) => Ok(outcome),
         Acquired::Ours(_) => Ok(Some(outcome)),
     }
+}
+
+/// Holds the call to this store and to its answers, before something that must happen once.
+pub(super) async fn prepare(cx: &Context, slot: &Slot) -> Result<(), RpcError> {
+    let server = &cx.engine().server;
+    if cx.round().journal.home != server.store.id() && !server.at_least_once_steps {
+        return Err(RpcError::internal(format!(
+            "The {slot} cannot run here, because this call began in a process with another store. \
+             Give all replicas one shared store, or choose `at_least_once_steps`"
+        )));
+    }
+    pin_answers(cx).await
 }
 
 struct Claim<'a> {

@@ -5,6 +5,7 @@
 
 mod ask;
 mod claim;
+mod detach;
 mod plain;
 mod play;
 mod round;
@@ -17,6 +18,7 @@ use std::{
 };
 
 pub use ask::{Ask, Refusal};
+pub(crate) use detach::Detached;
 pub use plain::InputRequired;
 pub(crate) use play::{Pause, Played, play};
 pub(crate) use round::{Answers, Round, Source};
@@ -28,6 +30,8 @@ pub(crate) use step::StepHabits;
 use crate::error::Failure;
 
 /// All that a call remembers from one round to the next.
+///
+/// Tasks keep it in the store, so later versions must read what this one writes.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Journal {
@@ -63,6 +67,7 @@ pub(crate) struct Journal {
 enum Slot {
     Question(String, u32),
     Step(String, u32),
+    Detach(u32),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -142,10 +147,12 @@ impl std::fmt::Display for Slot {
         match self {
             Self::Question(name, _) => write!(f, "question `{name}`"),
             Self::Step(name, _) => write!(f, "step `{name}`"),
+            Self::Detach(_) => f.write_str("call of `detach`"),
         }
     }
 }
 
-fn now() -> u64 {
+/// In milliseconds since 1970.
+pub(crate) fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
 }

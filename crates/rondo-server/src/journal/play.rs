@@ -7,7 +7,7 @@ use rondo_wire::{
     model::{ClientCapabilities, Question},
 };
 
-use super::{Fact, Journal, Outcome, Round, claim, now};
+use super::{Fact, Journal, Outcome, Round, claim, detach, now};
 use crate::{
     Context, Error, InputRequired, Reply, Result,
     dispatch::{dispatch, report},
@@ -35,6 +35,9 @@ pub(crate) async fn play(cx: &Context) -> Result<Played, RpcError> {
                     return Poll::Ready(finish(cx, result));
                 }
                 let Some(mut round) = cx.round_if_begun() else { return Poll::Pending };
+                if round.unsaved || round.halted {
+                    return Poll::Pending;
+                }
                 if round.fatal.is_none() && round.give_turn() {
                     continue;
                 }
@@ -43,6 +46,9 @@ pub(crate) async fn play(cx: &Context) -> Result<Played, RpcError> {
                 }
                 return match round.fatal.take() {
                     Some(error) => Poll::Ready(Err(error)),
+                    None if round.open.is_empty() && round.detaching => {
+                        Poll::Ready(Ok(Ended::Detaches))
+                    }
                     None if round.open.is_empty() => Poll::Pending,
                     // The questions are taken now, since dropping the handler withdraws them.
                     None => Poll::Ready(Ok(Ended::Asks(Box::new(round.take_questions())))),
@@ -54,16 +60,19 @@ pub(crate) async fn play(cx: &Context) -> Result<Played, RpcError> {
     if cx.round_if_begun().is_some_and(|round| round.may_contradict(cx)) {
         Box::pin(claim::check_answers(cx)).await?;
     }
-    let played = ended.and_then(|ended| match ended {
-        Ended::Done(reply) => Ok(Played::Done(reply)),
-        Ended::Asks(required) => pause(cx, *required),
-    });
+    let played = match ended {
+        Ok(Ended::Done(reply)) => Ok(Played::Done(reply)),
+        Ok(Ended::Asks(required)) => pause(cx, *required),
+        Ok(Ended::Detaches) => Box::pin(detach::make_task(cx)).await.map(Played::Done),
+        Err(error) => Err(error),
+    };
     played.or_else(|error| report(cx, error).map(Played::Done))
 }
 
 enum Ended {
     Done(Reply),
     Asks(Box<InputRequired>),
+    Detaches,
 }
 
 fn finish(cx: &Context, result: Result<Reply>) -> Result<Ended> {
@@ -111,7 +120,7 @@ fn pause(cx: &Context, InputRequired { mut questions, state }: InputRequired) ->
 }
 
 /// The limit holds wherever the journal lives, so that a tool works for all clients or for none.
-fn check_size(journal: &Journal, limit: usize) -> Result<()> {
+pub(super) fn check_size(journal: &Journal, limit: usize) -> Result<()> {
     /// About what an entry's slot, key and digest take.
     const FRAME: usize = 96;
     let sizes = journal.entries.iter().map(|entry| {

@@ -28,6 +28,8 @@ pub(crate) enum Source {
     Sealed,
     /// The journal never left this process.
     Memory,
+    /// The journal is a task's, whose lease this process holds.
+    Task,
 }
 
 #[derive(Default)]
@@ -51,6 +53,14 @@ pub(crate) struct Round {
     pub(super) fatal: Option<Error>,
     /// Whether the handler has got further than in the round before.
     pub(super) caught_up: bool,
+    /// The round ends with a task, once no step is running.
+    pub(super) detaching: bool,
+    /// Whether the journal is stored after each step.
+    pub(super) saves: bool,
+    /// Nothing goes on until the journal is stored.
+    pub(crate) unsaved: bool,
+    /// Nothing goes on but running steps, since the task passes to another process.
+    pub(crate) halted: bool,
     logs: u32,
 }
 
@@ -160,14 +170,26 @@ impl Context {
                 .fail(RpcError::internal(format!("The {slot} is inside a step: move it out")))
                 .await;
         }
-        let ticket = {
+        let position = {
             let mut round = self.round();
             let reached = round.reached.entry(slot.clone()).or_default();
             *reached += 1;
-            let (Slot::Question(_, occurrence) | Slot::Step(_, occurrence)) = &mut slot;
+            let (Slot::Question(_, occurrence)
+            | Slot::Step(_, occurrence)
+            | Slot::Detach(occurrence)) = &mut slot;
             *occurrence = *reached;
+            round.positions.get(&slot).copied().unwrap_or(NEW)
+        };
+        self.turn(position).await;
+        slot
+    }
+
+    /// Waits for the turn of the entry at this position in the journal.
+    pub(super) async fn turn(&self, position: usize) {
+        let ticket = {
+            let mut round = self.round();
             round.arrivals += 1;
-            let ticket = (round.positions.get(&slot).copied().unwrap_or(NEW), round.arrivals);
+            let ticket = (position, round.arrivals);
             round.waiting.insert(ticket, Waker::noop().clone());
             ticket
         };
@@ -180,7 +202,6 @@ impl Context {
             None => Poll::Ready(()),
         })
         .await;
-        slot
     }
 
     /// Ends the call with an error that the handler cannot swallow.

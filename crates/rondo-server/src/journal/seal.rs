@@ -5,6 +5,7 @@
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use rondo_wire::{RpcError, encode};
+use serde::{Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 use xaes_256_gcm::{
     Xaes256Gcm,
@@ -43,46 +44,14 @@ impl Sealer {
     }
 
     pub(crate) fn seal(&self, cx: &Context, journal: &Journal) -> Result<String, RpcError> {
-        let (label, cipher) = &self.keys[0];
-        let nonce = token::random_bytes::<NONCE>();
-        let mut sealed = Vec::with_capacity(512);
-        sealed.extend_from_slice(label);
-        sealed.extend_from_slice(&nonce);
-        encode::value(&mut sealed, journal);
-        let tag = cipher
-            .encrypt_inout_detached(
-                &nonce.into(),
-                &binding(cx),
-                (&mut sealed[label.len() + NONCE..]).into(),
-            )
-            .map_err(|_| RpcError::internal("The call's state could not be sealed"))?;
-        sealed.extend_from_slice(&tag);
-        Ok(URL_SAFE_NO_PAD.encode(sealed))
+        self.seal_for(&binding(cx), journal)
     }
 
     pub(crate) fn open(&self, cx: &Context, state: &str) -> Result<Journal, RpcError> {
         let refuse =
             |cause: &str| RpcError::invalid_params(format!("Invalid requestState: {cause}"));
-        let altered = || refuse("it was altered, or belongs to another user or call");
-        let mut sealed = URL_SAFE_NO_PAD.decode(state).map_err(|_| altered())?;
-        let (label, rest): (&mut Label, _) = sealed.split_first_chunk_mut().ok_or_else(altered)?;
-        let (nonce, rest) = rest.split_first_chunk_mut::<NONCE>().ok_or_else(altered)?;
-        let (json, tag) = rest.split_last_chunk_mut::<TAG>().ok_or_else(altered)?;
-        let Some((_, cipher)) = self.keys.iter().find(|(known, _)| known == label) else {
-            return Err(refuse(&format!(
-                "it was not sealed with a key of this process. To go on with a call after a \
-                 restart or on another replica, give every process the same {VARIABLE}"
-            )));
-        };
-        cipher
-            .decrypt_inout_detached(
-                &(*nonce).into(),
-                &binding(cx),
-                (&mut *json).into(),
-                &(*tag).into(),
-            )
-            .map_err(|_| altered())?;
-        let mut journal: Journal = serde_json::from_slice(json).map_err(|_| altered())?;
+        let (mut journal, nonce): (Journal, _) =
+            self.open_for(&binding(cx), state).map_err(|cause| refuse(&cause))?;
         if journal.remaining().is_zero() {
             return Err(refuse("it has expired, so start the call again"));
         }
@@ -91,6 +60,52 @@ impl Sealer {
             journal.id = hex::encode(&nonce[..16]);
         }
         Ok(journal)
+    }
+
+    /// Seals a value, which then opens only with the same `binding`.
+    pub(crate) fn seal_for(
+        &self,
+        binding: &[u8],
+        value: &impl Serialize,
+    ) -> Result<String, RpcError> {
+        let (label, cipher) = &self.keys[0];
+        let nonce = token::random_bytes::<NONCE>();
+        let mut sealed = Vec::with_capacity(512);
+        sealed.extend_from_slice(label);
+        sealed.extend_from_slice(&nonce);
+        encode::value(&mut sealed, value);
+        let tag = cipher
+            .encrypt_inout_detached(
+                &nonce.into(),
+                binding,
+                (&mut sealed[label.len() + NONCE..]).into(),
+            )
+            .map_err(|_| RpcError::internal("The call's state could not be sealed"))?;
+        sealed.extend_from_slice(&tag);
+        Ok(URL_SAFE_NO_PAD.encode(sealed))
+    }
+
+    /// The value that was sealed and its nonce, or why it does not open.
+    pub(crate) fn open_for<T: DeserializeOwned>(
+        &self,
+        binding: &[u8],
+        state: &str,
+    ) -> Result<(T, [u8; NONCE]), String> {
+        let altered = || String::from("it was altered, or belongs to another user or call");
+        let mut sealed = URL_SAFE_NO_PAD.decode(state).map_err(|_| altered())?;
+        let (label, rest): (&mut Label, _) = sealed.split_first_chunk_mut().ok_or_else(altered)?;
+        let (nonce, rest) = rest.split_first_chunk_mut::<NONCE>().ok_or_else(altered)?;
+        let (json, tag) = rest.split_last_chunk_mut::<TAG>().ok_or_else(altered)?;
+        let Some((_, cipher)) = self.keys.iter().find(|(known, _)| known == label) else {
+            return Err(format!(
+                "it was not sealed with a key of this process. To go on with a call after a \
+                 restart or on another replica, give every process the same {VARIABLE}"
+            ));
+        };
+        cipher
+            .decrypt_inout_detached(&(*nonce).into(), binding, (&mut *json).into(), &(*tag).into())
+            .map_err(|_| altered())?;
+        Ok((serde_json::from_slice(json).map_err(|_| altered())?, *nonce))
     }
 }
 

@@ -68,7 +68,10 @@ impl Context {
             if let Some(Fact::Outcome(outcome)) = round.recorded(slot) {
                 return outcome.clone();
             }
-            let held_back = self.is_cancelled() || round.fatal.is_some() || round.ask_the_unasked();
+            let held_back = self.is_cancelled()
+                || round.detaching
+                || round.fatal.is_some()
+                || round.ask_the_unasked();
             (!held_back).then(|| {
                 round.running_steps += 1;
                 round.caught_up = true;
@@ -85,6 +88,7 @@ impl Context {
             round.running_steps -= 1;
             if let Some(outcome) = outcome {
                 round.record(slot.clone(), Fact::Outcome(outcome));
+                round.unsaved = round.saves;
             }
         };
         // What the handler drops halfway may have had its effect, so it never runs again.
@@ -94,11 +98,16 @@ impl Context {
         });
         let outcome = match source {
             Source::Sealed => Box::pin(claim::run_once(self, slot, key, work)).await,
-            Source::First | Source::Memory => Ok(Some(work(key).await)),
+            Source::First | Source::Memory | Source::Task => Ok(Some(work(key).await)),
         };
         dropped.disarm();
         end(outcome.clone().ok().flatten());
         match outcome {
+            Ok(Some(outcome)) if self.round().saves => {
+                let position = self.round().journal.entries.len() - 1;
+                self.turn(position).await;
+                outcome
+            }
             Ok(Some(outcome)) => outcome,
             Ok(None) => pending().await,
             Err(error) => self.fail(error).await,

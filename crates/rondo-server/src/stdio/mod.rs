@@ -53,6 +53,7 @@ async fn serve(
     reader: impl AsyncRead + Unpin,
     writer: impl AsyncWrite + Unpin,
 ) -> io::Result<()> {
+    engine.join_others();
     let outbox = Arc::new(Outbox::new(Framing::Lines));
     let session = Arc::new(Session::new(engine.server.catalog()));
     let origin = Origin {

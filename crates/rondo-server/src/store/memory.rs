@@ -1,15 +1,19 @@
 //! The store of one process.
 
-use std::{collections::HashMap, future::ready, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    future::ready,
+    sync::Arc,
+    time::Duration,
+};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
-use super::{Draft, Record, Store, StoreError, StoreFuture};
+use super::{Draft, Events, Record, Store, StoreError, StoreFuture};
 
 /// What a record is counted as, beyond its key and data.
-const OVERHEAD: usize = 128;
-const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
+const OVERHEAD: usize = 192;
 
 /// A store in memory, which is the default. Clones share their records.
 #[derive(Clone, Debug)]
@@ -17,22 +21,26 @@ pub struct MemoryStore {
     id: Arc<str>,
     capacity: usize,
     table: Arc<Mutex<Table>>,
+    events: Events,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Table {
-    rows: HashMap<Box<str>, Row>,
+    rows: HashMap<Arc<str>, Row>,
+    by_expiry: BTreeSet<(Instant, Arc<str>)>,
+    by_lease: BTreeSet<(Instant, Arc<str>)>,
+    groups: HashMap<Box<str>, usize>,
     bytes: usize,
     last_version: u64,
-    swept: Instant,
 }
 
 #[derive(Debug)]
 struct Row {
-    data: Box<str>,
+    data: Arc<str>,
     version: u64,
     expires: Instant,
     leased_until: Option<Instant>,
+    group: Option<Box<str>>,
 }
 
 impl MemoryStore {
@@ -43,9 +51,17 @@ impl MemoryStore {
 
     /// An empty store that takes no new records once it holds this many bytes.
     pub fn with_capacity(capacity: usize) -> Self {
-        let table =
-            Table { rows: HashMap::new(), bytes: 0, last_version: 0, swept: Instant::now() };
-        Self { id: crate::token::random().into(), capacity, table: Arc::new(Mutex::new(table)) }
+        let (table, events) = Default::default();
+        Self { id: crate::token::random().into(), capacity, table, events }
+    }
+
+    /// The table, rid of what has expired.
+    fn table(&self) -> MutexGuard<'_, Table> {
+        let (mut table, now) = (self.table.lock(), Instant::now());
+        while let Some((_, key)) = table.by_expiry.first().filter(|(at, _)| *at <= now).cloned() {
+            table.take(&key);
+        }
+        table
     }
 
     fn write(
@@ -54,9 +70,8 @@ impl MemoryStore {
         expected: Option<u64>,
         draft: Draft<'_>,
     ) -> Result<Option<u64>, StoreError> {
-        let (mut table, now) = (self.table.lock(), Instant::now());
-        table.sweep(now);
-        if table.live(key).map(|row| row.version) != expected {
+        let (data, mut table) = (draft.data.into(), self.table());
+        if table.version(key) != expected {
             return Ok(None);
         }
         // What is under way can always record its outcome.
@@ -65,13 +80,14 @@ impl MemoryStore {
         }
         table.last_version += 1;
         let row = Row {
-            data: draft.data.into(),
+            data,
             version: table.last_version,
-            expires: now + draft.lifetime,
-            leased_until: draft.lease.map(|lease| now + lease),
+            expires: Instant::now() + draft.lifetime,
+            leased_until: draft.lease.map(|lease| Instant::now() + lease),
+            group: draft.group.map(Into::into),
         };
-        table.bytes += row.size(key);
-        table.bytes -= table.rows.insert(key.into(), row).map_or(0, |old| old.size(key));
+        let key = table.take(key).map_or_else(|| key.into(), |(key, _)| key);
+        table.insert(key, row);
         Ok(Some(table.last_version))
     }
 }
@@ -82,24 +98,40 @@ impl Default for MemoryStore {
     }
 }
 
-impl Row {
-    fn size(&self, key: &str) -> usize {
-        key.len() + self.data.len() + OVERHEAD
+impl Table {
+    fn version(&self, key: &str) -> Option<u64> {
+        self.rows.get(key).map(|row| row.version)
+    }
+
+    fn insert(&mut self, key: Arc<str>, row: Row) {
+        self.bytes += key.len() + row.data.len() + OVERHEAD;
+        self.by_expiry.insert((row.expires, key.clone()));
+        self.by_lease.extend(row.leased_until.map(|until| (until, key.clone())));
+        if let Some(group) = &row.group {
+            *self.groups.entry(group.clone()).or_default() += 1;
+        }
+        self.rows.insert(key, row);
+    }
+
+    fn take(&mut self, key: &str) -> Option<(Arc<str>, Row)> {
+        let (key, row) = self.rows.remove_entry(key)?;
+        self.bytes -= key.len() + row.data.len() + OVERHEAD;
+        self.by_expiry.remove(&(row.expires, key.clone()));
+        if let Some(until) = row.leased_until {
+            self.by_lease.remove(&(until, key.clone()));
+        }
+        if let Some(group) = &row.group {
+            match self.groups.get_mut(group) {
+                Some(count @ 2..) => *count -= 1,
+                _ => drop(self.groups.remove(group)),
+            }
+        }
+        Some((key, row))
     }
 }
 
-impl Table {
-    fn live(&mut self, key: &str) -> Option<&mut Row> {
-        self.rows.get_mut(key).filter(|row| row.expires > Instant::now())
-    }
-
-    fn sweep(&mut self, now: Instant) {
-        if now >= self.swept + SWEEP_INTERVAL {
-            self.rows.retain(|_, row| row.expires > now);
-            self.bytes = self.rows.iter().map(|(key, row)| row.size(key)).sum();
-            self.swept = now;
-        }
-    }
+fn done<'a, T: Send + 'a>(value: T) -> StoreFuture<'a, T> {
+    Box::pin(ready(Ok(value)))
 }
 
 impl Store for MemoryStore {
@@ -108,12 +140,13 @@ impl Store for MemoryStore {
     }
 
     fn get<'a>(&'a self, key: &'a str) -> StoreFuture<'a, Option<Record>> {
-        let record = self.table.lock().live(key).map(|row| Record {
-            data: row.data.to_string(),
-            version: row.version,
-            leased: row.leased_until.is_some_and(|until| until > Instant::now()),
-        });
-        Box::pin(ready(Ok(record)))
+        let found =
+            self.table().rows.get(key).map(|row| (row.data.clone(), row.version, row.leased_until));
+        done(found.map(|(data, version, leased_until)| Record {
+            data: String::from(&*data),
+            version,
+            leased: leased_until.is_some_and(|until| until > Instant::now()),
+        }))
     }
 
     fn put<'a>(
@@ -126,10 +159,39 @@ impl Store for MemoryStore {
     }
 
     fn renew<'a>(&'a self, key: &'a str, version: u64, lease: Duration) -> StoreFuture<'a, bool> {
-        let mut table = self.table.lock();
-        let row = table.live(key).filter(|row| row.version == version);
-        Box::pin(ready(Ok(row
-            .map(|row| row.leased_until = Some(Instant::now() + lease))
-            .is_some())))
+        let mut table = self.table();
+        let held = table.version(key) == Some(version);
+        if held && let Some((key, row)) = table.take(key) {
+            table.insert(key, Row { leased_until: Some(Instant::now() + lease), ..row });
+        }
+        done(held)
+    }
+
+    fn remove<'a>(&'a self, key: &'a str, version: Option<u64>) -> StoreFuture<'a, ()> {
+        let mut table = self.table();
+        if version.is_none() || table.version(key) == version {
+            table.take(key);
+        }
+        done(())
+    }
+
+    fn due<'a>(&'a self, prefix: &'a str, most: usize) -> StoreFuture<'a, Vec<String>> {
+        let (table, now) = (self.table(), Instant::now());
+        let due =
+            table.by_lease.iter().take_while(|(until, _)| *until <= now).map(|(_, key)| &**key);
+        done(due.filter(|key| key.starts_with(prefix)).take(most).map(Into::into).collect())
+    }
+
+    fn count<'a>(&'a self, group: &'a str, most: usize) -> StoreFuture<'a, usize> {
+        done(self.table().groups.get(group).map_or(0, |count| most.min(*count)))
+    }
+
+    fn publish<'a>(&'a self, event: &'a str) -> StoreFuture<'a, ()> {
+        self.events.deliver(event);
+        done(())
+    }
+
+    fn events(&self) -> &Events {
+        &self.events
     }
 }

@@ -1,16 +1,22 @@
 //! Where a server keeps what must outlive a request.
 //!
 //! A store is a map of versioned records that expire. It knows nothing of what they mean, so the
-//! rules for steps are written once, whichever store holds them.
+//! rules for steps, tasks and sessions are written once, whichever store holds them.
 
+mod events;
 mod memory;
 
 use std::{fmt, time::Duration};
 
+pub use events::Events;
+pub(crate) use events::Watch;
 pub use memory::MemoryStore;
 use rondo_wire::RpcError;
 
 use crate::BoxFuture;
+
+/// The wait before a store that has failed is tried again.
+pub(crate) const RETRY: Duration = Duration::from_millis(250);
 
 /// The outcome of a store's operation.
 pub type StoreFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
@@ -20,7 +26,8 @@ pub trait Store: Send + Sync + 'static {
     /// The same for all processes that share these records, and for no others.
     fn id(&self) -> &str;
 
-    /// The key that seals state when none is configured, if the store is durable.
+    /// The key that seals state when none is configured, if the store is durable. A server
+    /// shares its sessions and change notifications through such a store only.
     fn state_key(&self) -> Option<[u8; 32]> {
         None
     }
@@ -39,6 +46,22 @@ pub trait Store: Send + Sync + 'static {
 
     /// Starts the record's lease anew if it still has this version, which stays the same.
     fn renew<'a>(&'a self, key: &'a str, version: u64, lease: Duration) -> StoreFuture<'a, bool>;
+
+    /// Removes a record, whatever its version or only if that is `version`.
+    fn remove<'a>(&'a self, key: &'a str, version: Option<u64>) -> StoreFuture<'a, ()>;
+
+    /// Up to `most` keys with this prefix whose lease has run out, the longest overdue first.
+    fn due<'a>(&'a self, prefix: &'a str, most: usize) -> StoreFuture<'a, Vec<String>>;
+
+    /// How many records are in a group, counting no further than `most`.
+    fn count<'a>(&'a self, group: &'a str, most: usize) -> StoreFuture<'a, usize>;
+
+    /// Sends a short text to the [`events`](Self::events) of this process and, if the store can,
+    /// of all others.
+    fn publish<'a>(&'a self, event: &'a str) -> StoreFuture<'a, ()>;
+
+    /// Where published events arrive.
+    fn events(&self) -> &Events;
 }
 
 /// A record to write.
@@ -51,12 +74,14 @@ pub struct Draft<'a> {
     pub lifetime: Duration,
     /// How long its writer holds it.
     pub lease: Option<Duration>,
+    /// What it is counted under.
+    pub group: Option<&'a str>,
 }
 
 impl<'a> Draft<'a> {
     /// A record that nobody holds.
     pub fn new(data: &'a str, lifetime: Duration) -> Self {
-        Self { data, lifetime, lease: None }
+        Self { data, lifetime, lease: None, group: None }
     }
 }
 
@@ -65,7 +90,7 @@ impl<'a> Draft<'a> {
 pub struct Record {
     /// What it holds.
     pub data: String,
-    /// It grows with each write.
+    /// It changes with each write, and is never 0.
     pub version: u64,
     /// Whether it has a lease that has not run out.
     pub leased: bool,

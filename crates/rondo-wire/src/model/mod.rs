@@ -53,6 +53,7 @@ mod listing;
 mod notifications;
 mod questions;
 mod results;
+mod tasks;
 
 pub use apps::*;
 pub use capabilities::*;
@@ -61,3 +62,4 @@ pub use listing::*;
 pub use notifications::*;
 pub use questions::*;
 pub use results::*;
+pub use tasks::*;

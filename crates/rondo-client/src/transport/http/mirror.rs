@@ -16,7 +16,7 @@ const METHOD: HeaderName = HeaderName::from_static(header::METHOD);
 const NAME: HeaderName = HeaderName::from_static(header::NAME);
 
 /// They are read from the finished message, by the same rules that a server checks them with:
-/// `Params::target` alone decides what `Mcp-Name` is.
+/// `Params::mirrored_name` alone decides what `Mcp-Name` is.
 pub(super) fn headers(
     message: &Bytes,
     arguments: &[ParamHeader],
@@ -30,7 +30,7 @@ pub(super) fn headers(
         Err(malformed) => return Err(Error::Invalid(malformed.error.message)),
     };
     headers.push((METHOD, params.method().parse().map_err(invalid)?));
-    if let Some((_, Some(name))) = params.target() {
+    if let Some(Some(name)) = params.mirrored_name() {
         headers.push((NAME, encode_value(&name).parse().map_err(invalid)?));
     }
     if !arguments.is_empty() {
