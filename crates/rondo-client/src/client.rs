@@ -107,6 +107,11 @@ impl Client {
         async move { connection.ended().await }
     }
 
+    /// Connects again now if the connection has ended, as the next request would.
+    pub async fn ready(&self) -> Result<()> {
+        self.session().await.map(drop)
+    }
+
     /// Fails the requests in flight, ends the session, and waits until a child process is gone.
     /// Dropping the client does the same in the background.
     pub async fn close(&self) {

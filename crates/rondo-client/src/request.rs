@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 
 use bytestring::ByteString;
 use rondo_wire::{
-    JsonObject, Params, Revision, RpcError,
+    JsonObject, Params, RawObject, Revision, RpcError,
     encode::{self, Object},
     model::{ClientCapabilities, Progress},
     names::{meta, method},
@@ -26,6 +26,11 @@ impl RawResult {
     /// The JSON text.
     pub fn json(&self) -> &str {
         &self.0
+    }
+
+    /// Its members, which share its bytes.
+    pub fn members(&self) -> Result<RawObject> {
+        RawObject::parse(self.0.clone()).map_err(|error| Error::unreadable("the result", error))
     }
 
     /// Decodes it.

@@ -14,6 +14,8 @@ use crate::{
 
 pub(crate) type Work = BoxFuture<'static, Result<Reply>>;
 pub(crate) type Middleware = Arc<dyn Fn(Context, Next) -> Work + Send + Sync>;
+pub(crate) type Introduce =
+    Arc<dyn Fn(Context, Discovery) -> BoxFuture<'static, Result<Discovery>> + Send + Sync>;
 pub(crate) type CustomMethod = Arc<dyn Fn(&Context) -> Result<Work> + Send + Sync>;
 
 /// The rest of the way from a middleware to the handler.
@@ -51,7 +53,7 @@ async fn route(cx: &Context) -> Result<Reply> {
     let (engine, name) = (cx.engine(), cx.params().method());
     let (prompts, resources) = (engine.offers(Kind::Prompt), engine.offers(Kind::Resource));
     match name {
-        method::DISCOVER => discover(cx),
+        method::DISCOVER => Ok(Reply::new(&discover(cx).await?)?.with_cache(engine.server.cache)),
         method::LISTEN => subscriptions::listen(cx).await,
         method::LIST_TOOLS if engine.offers(Kind::Tool) => catalog::list_tools(cx),
         method::LIST_PROMPTS if prompts => catalog::list_prompts(cx),
@@ -70,7 +72,7 @@ async fn route(cx: &Context) -> Result<Reply> {
     }
 }
 
-fn discover(cx: &Context) -> Result<Reply> {
+pub(crate) async fn discover(cx: &Context) -> Result<Discovery> {
     let server = &cx.engine().server;
     let revisions: Vec<_> = server.revisions.iter().map(ToString::to_string).collect();
     let mut discovery = Discovery::new(revisions, cx.engine().capabilities());
@@ -78,7 +80,10 @@ fn discover(cx: &Context) -> Result<Reply> {
         discovery.capabilities = discovery.capabilities.with(&["extensions", TASKS]);
     }
     discovery.instructions.clone_from(&server.instructions);
-    Ok(Reply::new(&discovery)?.with_cache(server.cache))
+    match &server.introduce {
+        Some(change) => change(cx.clone(), discovery).await,
+        None => Ok(discovery),
+    }
 }
 
 /// A tool reports its failure in a result, so that the model can read it.

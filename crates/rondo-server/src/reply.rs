@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use rondo_wire::{
-    JsonObject, Revision,
+    JsonObject, RawObject, Revision,
     encode::{self, Object},
     model::{CacheHint, PromptResult, Question, ReadResult, ToolResult},
 };
@@ -28,6 +28,8 @@ pub(crate) enum Body {
     Prompt(Box<PromptResult>),
     Read(Box<ReadResult>),
     Object(JsonObject),
+    /// What another server wrote, for this revision.
+    Relayed(RawObject, Revision),
     Page(Page),
     /// What a handler returned. The journal turns it into `Round`.
     InputRequired(Box<InputRequired>),
@@ -74,6 +76,25 @@ impl Reply {
         }
     }
 
+    /// A result that another server wrote for `revision`. Its members are sent as the text that they
+    /// are, but for those that an earlier revision needs rewritten.
+    pub fn relayed(mut members: RawObject, revision: Revision) -> Self {
+        let mut lifted = JsonObject::new();
+        // A task has a `ttlMs` of its own.
+        let is_complete = members.json("resultType").is_none_or(|kind| kind == "\"complete\"");
+        let keys = [
+            ("_meta", true),
+            ("resultType", is_complete),
+            ("ttlMs", is_complete && members.json("taskId").is_none()),
+            ("cacheScope", is_complete),
+        ];
+        for (key, _) in keys.into_iter().filter(|(_, is_lifted)| *is_lifted) {
+            let value = members.remove(key).and_then(|json| serde_json::from_str(&json).ok());
+            lifted.extend(value.map(|value| (key.into(), value)));
+        }
+        Self { body: Body::Relayed(members, revision), ..lifted.into() }
+    }
+
     /// A result with no members.
     pub fn empty() -> Self {
         JsonObject::new().into()
@@ -109,7 +130,7 @@ impl Body {
     pub(crate) fn fits(&self, revision: Revision) -> bool {
         match self {
             Self::Tool(result) => result.fits(revision),
-            Self::Page(_) => true,
+            Self::Page(_) | Self::Relayed(..) => true,
             _ => revision.is_modern() || revision == Revision::LATEST_HANDSHAKE,
         }
     }
@@ -132,6 +153,7 @@ impl Body {
                 encode::value(&mut object, members);
                 result.splice(&object);
             }
+            Self::Relayed(members, _) => members.write(result),
             Self::Round { questions, state } => {
                 if !questions.is_empty() {
                     result.value("inputRequests", &Keyed(questions));

@@ -9,14 +9,14 @@ use std::{
 
 use rondo_wire::{
     JsonObject, Notification, Revision,
-    model::{CacheHint, Change, Icon, Implementation, ServerCapabilities},
+    model::{CacheHint, Change, Discovery, Icon, Implementation, ServerCapabilities},
 };
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     BoxFuture, Caller, Catalog, Context, Kind, Limits, Next, Prompt, Reply, Resource, Result,
     Subscriber, Tool,
-    dispatch::{CustomMethod, Middleware, is_standard},
+    dispatch::{CustomMethod, Introduce, Middleware, is_standard},
     store::{MemoryStore, Store},
     subscriptions::SubscribeHook,
     sync::Signal,
@@ -42,6 +42,7 @@ pub struct Server {
     pub(crate) state: HashMap<TypeId, Arc<dyn Any + Send + Sync>>,
     pub(crate) middleware: Vec<Middleware>,
     pub(crate) methods: HashMap<String, CustomMethod>,
+    pub(crate) introduce: Option<Introduce>,
     pub(crate) notification_hooks: Vec<NotificationHook>,
     pub(crate) subscribe_hooks: Vec<SubscribeHook>,
     pub(crate) store: Arc<dyn Store>,
@@ -86,6 +87,7 @@ impl Server {
             state: HashMap::new(),
             middleware: Vec::new(),
             methods: HashMap::new(),
+            introduce: None,
             notification_hooks: Vec::new(),
             subscribe_hooks: Vec::new(),
             store: Arc::new(MemoryStore::new()),
@@ -199,6 +201,19 @@ impl Server {
         F: Future<Output = Result<Reply>> + Send + 'static,
     {
         self.middleware.push(Arc::new(move |cx, next| Box::pin(wrap(cx, next))));
+        self
+    }
+
+    /// Changes what `server/discover` and `initialize` say, for a server that learns it late or
+    /// for each caller. An identity in the `_meta` stands in for the server's own.
+    pub fn introduce<F>(
+        mut self,
+        change: impl Fn(Context, Discovery) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Discovery>> + Send + 'static,
+    {
+        self.introduce = Some(Arc::new(move |cx, own| Box::pin(change(cx, own))));
         self
     }
 

@@ -10,8 +10,8 @@ use std::{
 
 use parking_lot::Mutex;
 use rondo_wire::{
-    JsonObject, RequestId, RpcError, UriTemplate, encode,
-    model::{Change, SubscriptionFilter},
+    JsonObject, Params, RequestId, RpcError, UriTemplate, encode,
+    model::{Change, LogLevel, LogMessage, SubscriptionFilter},
     names::{meta, method},
 };
 use serde::Deserialize;
@@ -19,7 +19,7 @@ use serde_json::json;
 use tokio::sync::Notify;
 
 use crate::{
-    BoxFuture, Catalog, Context, Kind, Limits, Reply, Result, catalog, outbox::Outbox,
+    BoxFuture, Catalog, Context, Kind, Limits, Reply, Result, catalog, outbox::Outbox, sync::Gauge,
     tasks::Followed,
 };
 
@@ -37,7 +37,12 @@ pub struct Subscriber(Arc<Marks>);
 #[derive(Debug, Default)]
 struct Marks {
     changed: Mutex<BTreeSet<Change>>,
+    /// Other notifications, each as a whole message.
+    others: Mutex<Vec<Vec<u8>>>,
+    /// Set by a handshake, without which a client takes only the changes that it asked for.
+    log_level: Mutex<Option<LogLevel>>,
     any: Notify,
+    readers: Arc<Gauge>,
 }
 
 impl Subscriber {
@@ -45,6 +50,24 @@ impl Subscriber {
     pub fn notify(&self, change: Change) {
         self.0.changed.lock().insert(change);
         self.0.any.notify_one();
+    }
+
+    /// Passes on any other notification that belongs to no call. Only a client of an earlier
+    /// revision takes these, and log messages only from the level that it has set.
+    pub fn relay(&self, notification: &Params) {
+        let Some(least) = *self.0.log_level.lock() else { return };
+        let is_unwanted = notification.method() == method::LOG
+            && notification.decode().is_ok_and(|log: LogMessage| log.level < least);
+        let mut others = self.0.others.lock();
+        if !is_unwanted && others.iter().map(Vec::len).sum::<usize>() < BACKLOG {
+            others.push(notification.message().into());
+            self.0.any.notify_one();
+        }
+    }
+
+    /// Whether the client has a stream open. A session of an earlier revision outlives its streams.
+    pub fn is_listening(&self) -> bool {
+        self.0.readers.count() > 0
     }
 
     fn key(&self) -> usize {
@@ -119,6 +142,10 @@ impl Subscription {
         check_count(self.wanted.lock().iter().filter(is_resource).count() + 1, cx.engine().limits())
     }
 
+    pub(crate) fn set_log_level(&self, level: LogLevel) {
+        *self.subscriber.0.log_level.lock() = Some(level);
+    }
+
     pub(crate) fn remove(&self, change: &Change) {
         self.catalog.hub().leave(change, &self.subscriber);
         self.subscriber.0.changed.lock().remove(change);
@@ -127,10 +154,14 @@ impl Subscription {
 
     /// Writes changes to `outbox` until its reader has stalled for too long.
     pub(crate) async fn forward(&self, outbox: &Outbox, id: Option<&RequestId>, limits: &Limits) {
+        let _reading = self.subscriber.0.readers.enter();
         loop {
             self.subscriber.0.any.notified().await;
             if !has_room(outbox, limits).await {
                 return self.subscriber.0.any.notify_one();
+            }
+            for message in std::mem::take(&mut *self.subscriber.0.others.lock()) {
+                outbox.push(|out| out.extend(message));
             }
             let changed = std::mem::take(&mut *self.subscriber.0.changed.lock());
             for change in changed {

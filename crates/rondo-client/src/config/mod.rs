@@ -100,6 +100,11 @@ impl Config {
             .map_err(|cause| invalid(&self.path, format!("server {name:?}: {cause}")))
     }
 
+    /// The entry of this name as it is written, for members that a program adds of its own.
+    pub fn entry(&self, name: &str) -> Option<&Value> {
+        self.servers.get(name)
+    }
+
     fn summary(&self) -> String {
         match self.names().collect::<Vec<_>>().join(", ") {
             none if none.is_empty() => "it has none".into(),

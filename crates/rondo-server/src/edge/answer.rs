@@ -63,6 +63,7 @@ impl Answer {
             Body::Round { .. } => result.raw("resultType", "\"input_required\""),
             Body::Task { is_handle: true, .. } => result.raw("resultType", "\"task\""),
             Body::Object(members) if members.contains_key("resultType") => {}
+            Body::Relayed(members, _) if members.json("resultType").is_some() => {}
             _ => {
                 result.raw("resultType", "\"complete\"");
                 if reply.cache.is_some() || is_cacheable(params.method()) {
@@ -77,7 +78,8 @@ impl Answer {
             None => result.raw("_meta", &self.cx.engine().identity),
             Some(members) => {
                 let mut members = members.clone();
-                members.insert(meta::SERVER_INFO.into(), json!(self.cx.engine().server.info));
+                let own = || json!(self.cx.engine().server.info);
+                members.entry(meta::SERVER_INFO).or_insert_with(own);
                 result.value("_meta", &members);
             }
         }
@@ -96,6 +98,9 @@ fn fit(cx: &Context, mut reply: Reply) -> Result<Reply, RpcError> {
             members.shift_remove(meta::SERVER_INFO);
             (!members.is_empty()).then_some(members)
         });
+    }
+    if let Body::Relayed(members, from) = &mut reply.body {
+        super::relayed::fit(members, *from, cx.revision(), cx.params().method());
     }
     if reply.body.fits(cx.revision()) {
         return Ok(reply);

@@ -5,16 +5,16 @@ use std::{sync::Arc, time::Duration};
 use rondo_wire::{
     RequestId, RpcError, downgrade, encode,
     model::{Cancelled, Change, ClientCapabilities, Initialized, LogLevel, Question},
-    names::method,
+    names::{meta, method},
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 use tokio::sync::oneshot;
 
 use super::{Handshake, Session};
 use crate::{
     Context, Error, Kind, Reply, Result,
-    dispatch::report,
+    dispatch::{discover, report},
     journal::{Answers, Pause, Played, Round, Source, play},
     outbox::Outbox,
     token,
@@ -105,14 +105,16 @@ async fn initialize(cx: &Context, session: &Session) -> Result<Reply> {
         info,
         log_level: LogLevel::Info,
     });
+    let found = discover(cx).await?;
     for change in [Change::Tools, Change::Prompts, Change::Resources] {
         // A list that is not offered has no changes to miss.
         session.subscription.add(cx, change).await.ok();
     }
-    let server = &cx.engine().server;
-    let mut result =
-        Initialized::new(cx.revision().as_str(), cx.engine().capabilities(), server.info.clone());
-    result.instructions.clone_from(&server.instructions);
+    let named = found.meta.and_then(|mut members| members.remove(meta::SERVER_INFO));
+    let info = named.and_then(|info| serde_json::from_value(info).ok());
+    let info = info.unwrap_or_else(|| cx.engine().server.info.clone());
+    let mut result = Initialized::new(cx.revision().as_str(), found.capabilities, info);
+    result.instructions = found.instructions;
     Reply::new(&result)
 }
 
@@ -128,7 +130,7 @@ async fn ask_directly(cx: &Context, Pause { questions, journal }: &Pause) -> Res
             let answer = sent
                 .answer()
                 .await
-                .map_err(|cause| format!("The question `{key}` failed: {cause}"))?;
+                .map_err(|cause| format!("The question `{key}` failed: {}", cause.message))?;
             answers.insert(key.clone(), answer);
         }
         Ok(answers)
@@ -147,24 +149,52 @@ struct DirectQuestion<'a> {
 
 impl<'a> DirectQuestion<'a> {
     fn send(cx: &'a Context, question: &Question) -> Result<Self> {
+        let name = token::random();
+        let params = downgrade::question(cx.revision(), question, &name)?;
+        Self::send_raw(cx, name, question.method(), &params)
+    }
+
+    fn send_raw(
+        cx: &'a Context,
+        id: String,
+        method: &str,
+        params: &impl Serialize,
+    ) -> Result<Self> {
         let outbox = cx.0.origin.outbox().filter(|outbox| !outbox.is_closed());
         let (Some(session), Some(outbox)) = (&cx.0.origin.session, outbox) else {
             return Err(Error::new(
                 "The client cannot be asked: that needs a session, and a response that is a stream",
             ));
         };
-        let name = token::random();
-        let params = downgrade::question(cx.revision(), question, &name)?;
-        let id = RequestId::Text(name.into());
+        let id = RequestId::Text(id.into());
         let response = session.expect(id.clone());
-        outbox.push(|out| encode::call(out, Some(&id), question.method(), &params));
+        outbox.push(|out| encode::call(out, Some(&id), method, params));
         Ok(Self { id, session, outbox, response })
     }
 
-    async fn answer(&mut self) -> Result<Box<RawValue>> {
-        let response = (&mut self.response).await.map_err(|_| "the client has gone")?;
-        let answer = response.result().map_err(|error| error.message.clone())?;
-        Ok(RawValue::from_string(answer.into())?)
+    async fn answer(&mut self) -> Result<Box<RawValue>, RpcError> {
+        let gone = |_| RpcError::internal("the client has gone");
+        let answer = (&mut self.response).await.map_err(gone)?.into_result()?;
+        RawValue::from_string(answer.into()).map_err(|error| RpcError::internal(error.to_string()))
+    }
+}
+
+impl Context {
+    /// Sends any request to a client of an earlier revision, and gives its raw response. Dropping
+    /// the future withdraws the request.
+    ///
+    /// This is for relays. It has no time limit, and fails for a client of 2026-07-28, which takes
+    /// no requests. [`ask`](Self::ask) works for all.
+    pub async fn request(
+        &self,
+        method: &str,
+        params: &RawValue,
+    ) -> Result<Box<RawValue>, RpcError> {
+        if self.revision().is_modern() {
+            return Err(RpcError::method_not_found(method));
+        }
+        let sent = DirectQuestion::send_raw(self, token::random(), method, &params);
+        sent.map_err(Error::into_rpc)?.answer().await
     }
 }
 

@@ -7,6 +7,7 @@ pub(crate) mod batch;
 mod legacy;
 mod modern;
 mod origin;
+mod relayed;
 mod session;
 
 use std::{

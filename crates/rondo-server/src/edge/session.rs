@@ -60,12 +60,14 @@ impl Session {
     }
 
     pub(super) fn agree(&self, handshake: Handshake) {
+        self.subscription.set_log_level(handshake.log_level);
         self.state.lock().handshake = Some(Arc::new(handshake));
     }
 
     pub(super) fn set_log_level(&self, level: LogLevel) {
         if let Some(handshake) = &mut self.state.lock().handshake {
             Arc::make_mut(handshake).log_level = level;
+            self.subscription.set_log_level(level);
         }
     }
 

@@ -1,0 +1,87 @@
+//! An object that is relayed without being decoded.
+
+use bytestring::ByteString;
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize, Serializer, ser::Error as _, ser::SerializeMap};
+use serde_json::value::RawValue;
+
+use crate::{
+    encode::{self, Object},
+    for_each_member,
+};
+
+/// A JSON object whose members stay the text that they arrived as, so that numbers stay exact and
+/// large values are not copied. It keeps their order.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RawObject(IndexMap<String, ByteString>);
+
+impl RawObject {
+    /// Finds the members in one pass. Of a key that is repeated, the last counts.
+    pub fn parse(json: impl Into<ByteString>) -> serde_json::Result<Self> {
+        let (json, mut members) = (json.into(), IndexMap::new());
+        for_each_member(&json, |key, value| drop(members.insert(key.into(), json.slice_ref(value))))
+            .map(|()| Self(members))
+            .ok_or_else(|| serde_json::Error::custom("it is not a JSON object"))
+    }
+
+    /// Each key with its value's JSON text.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), &**value))
+    }
+
+    /// A member's JSON text.
+    pub fn json(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(|value| &**value)
+    }
+
+    /// A member, if it is there and decodes.
+    pub fn get<'a, T: Deserialize<'a>>(&'a self, key: &str) -> Option<T> {
+        serde_json::from_str(self.json(key)?).ok()
+    }
+
+    /// Replaces a member in its place, or adds it at the end.
+    ///
+    /// # Panics
+    ///
+    /// If `value` cannot be written as JSON.
+    pub fn set(&mut self, key: &str, value: &(impl Serialize + ?Sized)) {
+        self.0.insert(key.into(), serde_json::to_string(value).expect("the value is JSON").into());
+    }
+
+    /// Takes a member out, and gives its JSON text.
+    pub fn remove(&mut self, key: &str) -> Option<ByteString> {
+        self.0.shift_remove(key)
+    }
+
+    /// Writes every member.
+    pub fn write(&self, object: &mut Object<'_>) {
+        /// For the members that the caller writes next, so that a large one is not moved again.
+        const ROOM: usize = 1024;
+        let mut quoted = Vec::new();
+        for (key, value) in self.iter() {
+            quoted.clear();
+            encode::string(&mut quoted, key);
+            let out = object.key(&String::from_utf8_lossy(&quoted[1..quoted.len() - 1]));
+            out.reserve(value.len() + ROOM);
+            out.extend_from_slice(value.as_bytes());
+        }
+    }
+}
+
+impl Serialize for RawObject {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(Some(self.0.len()))?;
+        for (key, value) in self.iter() {
+            let value: &RawValue = serde_json::from_str(value).map_err(S::Error::custom)?;
+            map.serialize_entry(key, value)?;
+        }
+        map.end()
+    }
+}
+
+impl<'de> Deserialize<'de> for RawObject {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json: Box<str> = Box::<RawValue>::deserialize(deserializer)?.into();
+        Self::parse(json).map_err(serde::de::Error::custom)
+    }
+}
