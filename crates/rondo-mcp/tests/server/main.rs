@@ -3,8 +3,22 @@
 //! `wire` speaks raw JSON-RPC over a pipe or HTTP. Where the wire is not the point, tests use
 //! `rondo_mcp::testing`.
 
+mod probe;
 mod wire;
 
+mod authoring;
+mod jsonrpc;
+mod limits;
+mod lists;
+mod mistakes;
+mod process;
+mod questions;
+mod revisions;
+mod schemas;
+mod sealing;
+mod steps;
+mod streamable;
+mod subscriptions;
 mod tasks;
 mod transports;
 mod views;

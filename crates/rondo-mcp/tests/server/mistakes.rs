@@ -1,0 +1,82 @@
+//! What the compiler says of likely mistakes. Each case is checked against the library as it was
+//! built for these tests, which is far quicker than a cargo project for each.
+
+use std::{env, fs, process::Command};
+
+use rondo_test_support::run;
+
+/// The errors for a crate with this `source`, which are none if it compiles.
+fn errors(source: &str) -> String {
+    let deps = env::current_exe().unwrap().parent().unwrap().to_owned();
+    let is_library = |entry: &fs::DirEntry| {
+        let name = entry.file_name().into_string().unwrap();
+        name.starts_with("librondo_mcp-") && name.ends_with(".rlib")
+    };
+    let builds = fs::read_dir(&deps).unwrap().map(Result::unwrap).filter(is_library);
+    let library = builds.max_by_key(|entry| entry.metadata().unwrap().modified().unwrap()).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("case.rs");
+    fs::write(&file, format!("use rondo_mcp::*;\n{source}")).unwrap();
+    let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()));
+    rustc.args([
+        "--edition=2024",
+        "--crate-type=lib",
+        "--emit=metadata",
+        "-Awarnings",
+        "--out-dir",
+    ]);
+    rustc.args([folder.path(), &file]).arg(format!("-Ldependency={}", deps.display()));
+    let output = run(rustc.arg(format!("--extern=rondo_mcp={}", library.path().display())));
+    String::from_utf8(output.stderr).unwrap()
+}
+
+/// The cases share one run of the compiler, which reports them all.
+fn assert_advises(cases: &[(&str, &str)]) {
+    let modules = cases
+        .iter()
+        .enumerate()
+        .map(|(n, (code, _))| format!("mod m{n} {{ use super::*; {code} }}\n"));
+    let errors = errors(&modules.collect::<String>());
+    for (line, (code, advice)) in (2..).zip(cases) {
+        let at = format!("case.rs:{line}:");
+        let advised =
+            errors.split("\n\n").any(|error| error.contains(&at) && error.contains(advice));
+        assert!(advised, "nothing says {advice:?} of {code:?}:\n{errors}");
+    }
+}
+
+#[test]
+fn a_server_needs_no_crate_but_this_one() {
+    let source = "#[tool] fn f(cx: &Context, a: u8) -> Result<u8> { Ok(a) }
+        fn server() -> Server { Server::new(\"a\", \"1\").tool(f::tool()) }";
+    assert_eq!(errors(source), "");
+}
+
+#[test]
+fn the_macros_name_the_fix() {
+    assert_advises(&[
+        ("#[tool(readonly)] fn f() {}", "use one of: name, title"),
+        ("#[prompt(destructive)] fn f() {}", "unknown option `destructive`"),
+        ("#[tool(title)] fn f() {}", "write `title = ...`"),
+        ("#[tool(resumable = true)] fn f() {}", "with no value"),
+        ("#[resource] fn f() {}", "a resource starts with its URI"),
+        ("#[tool] fn f<T>(a: T) {}", "cannot be generic"),
+        ("struct S; impl S { #[tool] fn f(&self) {} }", "take `State<YourType>`"),
+        ("#[tool] fn f(a: &[u8]) {}", "must own its value"),
+        ("#[tool] fn f((a, b): (u8, u8)) {}", "mark it `#[args]`"),
+        ("#[tool] fn f(#[args] a: NoArgs, b: u8) {}", "move the others into its struct"),
+        ("#[tool] fn f(#[complete(g)] a: String) {}", "for a tool, use an enum"),
+        ("#[prompt] fn f(#[header(\"A\")] a: String) {}", "only a tool's arguments"),
+    ]);
+}
+
+#[test]
+fn the_traits_name_the_fix() {
+    assert_advises(&[
+        ("struct S; #[tool] fn f() -> S { S }", "return `Json<YourType>`"),
+        ("struct S; #[tool] async fn f() -> Result<S> { Ok(S) }", "return `Json<YourType>`"),
+        ("#[prompt] fn f() -> u8 { 1 }", "`Vec<PromptMessage>`"),
+        ("#[resource(\"a://b\")] fn f() -> u8 { 1 }", "`ResourceContents`"),
+        ("struct S; #[tool] fn f(a: S) {}", "derive(serde::Deserialize)"),
+    ]);
+}

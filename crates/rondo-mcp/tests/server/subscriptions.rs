@@ -1,0 +1,122 @@
+//! Change notifications, in both eras.
+
+use std::time::Duration;
+
+use http::Method;
+use http_body_util::{BodyExt, Full};
+use rondo_mcp::{
+    HttpBody, HttpService, Kind, NoArgs, Prompt, Resource, Server, Value, json, model::Change,
+};
+use tower_service::Service;
+
+use crate::{
+    probe::Probe,
+    wire::{Http, Pipe, code, initialize, legacy, modern, notification, soon},
+};
+
+const ID: &str = "io.modelcontextprotocol/subscriptionId";
+
+fn server(probe: &Probe) -> Server {
+    let hidden = Resource::fixed("notes://hidden", "hidden", "").visible(|_| false);
+    probe.server().prompt(Prompt::new("greet", async |_, NoArgs {}| "hi")).resource(hidden)
+}
+
+fn listen(id: &str, notifications: Value) -> Value {
+    modern(id, "subscriptions/listen", json!({ "notifications": notifications }))
+}
+
+/// Sends a request to the service itself, so that no socket's buffer reads on the test's behalf.
+async fn direct(
+    service: &HttpService,
+    request: http::Request<Full<bytes::Bytes>>,
+) -> http::Response<HttpBody> {
+    soon(service.clone().call(request)).await.unwrap()
+}
+
+async fn frame(body: &mut HttpBody) -> Option<String> {
+    let data = soon(body.frame()).await?.unwrap().into_data().unwrap();
+    Some(String::from_utf8(data.into()).unwrap())
+}
+
+/// Two notifications of it are more than a stream may leave unread.
+fn long_uri(name: &str) -> String {
+    format!("notes://{name}/{}", "x".repeat(40 << 10))
+}
+
+async fn announce_slowly(catalog: &rondo_mcp::Catalog, uri: &str, times: usize) {
+    for _ in 0..times {
+        catalog.announce(&Change::Resource(uri.into()));
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+}
+
+#[tokio::test]
+async fn the_acknowledgement_comes_first_and_then_only_what_was_asked_for() {
+    // The hook changes both lists while the listen is starting.
+    let server = server(&Probe::default()).on_subscribe(async |cx, change, _| {
+        if matches!(change, Change::Resource(_)) {
+            cx.catalog().remove(Kind::Prompt, "greet");
+            cx.catalog().remove(Kind::Tool, "echo");
+            tokio::task::yield_now().await;
+        }
+        Ok(())
+    });
+    let (catalog, mut pipe) = (server.catalog(), Pipe::open(server));
+    let uris = ["notes://a", "notes://hidden"];
+    let first = pipe
+        .exchange(listen("l", json!({ "toolsListChanged": true, "resourceSubscriptions": uris })))
+        .await;
+    assert_eq!(first["method"], "notifications/subscriptions/acknowledged");
+    let agreed = json!({ "toolsListChanged": true, "resourceSubscriptions": ["notes://a"] });
+    assert_eq!(first["params"], json!({ "_meta": { ID: "l" }, "notifications": agreed }));
+    let changed = notification("notifications/tools/list_changed", json!({ "_meta": { ID: "l" } }));
+    assert_eq!(pipe.next().await, changed);
+    for uri in ["notes://b", "notes://hidden", "notes://a"] {
+        catalog.announce(&Change::Resource(uri.into()));
+    }
+    assert_eq!(pipe.next().await["params"], json!({ "uri": "notes://a", "_meta": { ID: "l" } }));
+    let [last, ended] = &pipe.finish().await[..] else { panic!("more changes followed") };
+    assert_eq!(ended["params"]["requestId"], "l");
+    assert_eq!(last["result"]["_meta"][ID], "l");
+}
+
+#[tokio::test]
+async fn an_earlier_revision_subscribes_and_unsubscribes() {
+    let server = server(&Probe::default());
+    let (catalog, mut pipe) = (server.catalog(), Pipe::agreed(server, "2024-11-05").await);
+    let about = |method, uri| legacy(1, method, json!({ "uri": uri }));
+    assert_eq!(code(&pipe.exchange(about("resources/subscribe", "notes://hidden")).await), -32002);
+    pipe.exchange(about("resources/subscribe", "notes://a")).await;
+    catalog.announce(&Change::Resource("notes://a".into()));
+    let updated = notification("notifications/resources/updated", json!({ "uri": "notes://a" }));
+    assert_eq!(pipe.next().await, updated);
+    pipe.exchange(about("resources/unsubscribe", "notes://a")).await;
+    catalog.announce(&Change::Resource("notes://a".into()));
+    catalog.set_enabled(Kind::Prompt, "greet", false);
+    assert_eq!(pipe.next().await["method"], "notifications/prompts/list_changed");
+    assert!(pipe.finish().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subscriber_that_stops_reading_has_its_changes_merged_and_is_then_closed() {
+    let server = server(&Probe::default());
+    let (catalog, service) = (server.catalog(), server.into_service().unwrap());
+    let (http, uri) = (Http::start(Probe::default().bare()).await, long_uri("a"));
+    let open = async || {
+        let request = http.post(listen("l", json!({ "resourceSubscriptions": [uri] }))).request;
+        let mut body = direct(&service, request).await.into_body();
+        assert!(frame(&mut body).await.unwrap().contains("acknowledged"));
+        body
+    };
+    let (mut stalled, mut reading) = (open().await, open().await);
+    for _ in 0..20 {
+        announce_slowly(&catalog, &uri, 1).await;
+        assert!(frame(&mut reading).await.unwrap().contains("resources/updated"));
+    }
+    tokio::time::sleep(Duration::from_secs(61)).await;
+    let backlog = frame(&mut stalled).await.unwrap();
+    assert_eq!(backlog.matches("resources/updated").count(), 2);
+    assert!(backlog.contains("resultType") && frame(&mut stalled).await.is_none());
+    announce_slowly(&catalog, &uri, 1).await;
+    assert!(frame(&mut reading).await.unwrap().contains("resources/updated"));
+}
