@@ -55,8 +55,8 @@ fn try_expand(kind: Kind, options: TokenStream, function: TokenStream) -> syn::R
         }
     };
     let call = match function.sig.asyncness {
-        Some(_) => quote!({ let cx = &cx; #ident(#(#values),*).await }),
-        None => quote!(cx.blocking(move |cx| #ident(#(#values),*)).await),
+        Some(_) => quote!({ let __cx = &__cx; #ident(#(#values),*).await }),
+        None => quote!(__cx.blocking(move |__cx| #ident(#(#values),*)).await),
     };
     let (convert, span) = match &function.sig.output {
         ReturnType::Type(_, output) => {
@@ -69,8 +69,7 @@ fn try_expand(kind: Kind, options: TokenStream, function: TokenStream) -> syn::R
         format_ident!("{kind:?}", span = span),
         format_ident!("{}", format!("{kind:?}").to_lowercase()),
     );
-    let handler =
-        quote!(|cx: ::rondo_mcp::Context, arguments: #arguments| async move { (#call)#convert });
+    let handler = quote!(|__cx: ::rondo_mcp::Context, __arguments: #arguments| async move { (#call)#convert });
     // With the span of the return type, an error about that type points at it.
     let entry = quote_spanned!(span=> ::rondo_mcp::#builder::new(#uri #name, #handler));
     let about = format!("The {getter} that the function `{ident}` handles.");

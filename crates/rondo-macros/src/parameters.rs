@@ -15,7 +15,7 @@ pub(crate) struct Parameters {
     pub(crate) fields: Vec<TokenStream>,
     /// The type marked `#[args]`, which stands in for that struct.
     pub(crate) whole: Option<Type>,
-    /// What is passed for each parameter, given `cx: &Context` and `arguments`.
+    /// What is passed for each parameter, given `__cx: &Context` and `__arguments`.
     pub(crate) values: Vec<TokenStream>,
     /// Calls of builder methods, each with its leading dot.
     pub(crate) calls: Vec<TokenStream>,
@@ -54,26 +54,26 @@ impl Parameters {
             ty => (None, ty),
         };
         let value = match last_segment(ty) {
-            Some(segment) if segment.ident == "Context" && borrow.is_some() => quote!(cx),
-            Some(segment) if segment.ident == "Context" => quote!(cx.clone()),
+            Some(segment) if segment.ident == "Context" && borrow.is_some() => quote!(__cx),
+            Some(segment) if segment.ident == "Context" => quote!(__cx.clone()),
             Some(segment)
                 if segment.ident == "State"
                     && let Some(state) = type_argument(segment) =>
             {
                 self.calls.push(quote!(.needs::<#state>()));
-                quote!(#borrow cx.state::<#state>())
+                quote!(#borrow __cx.state::<#state>())
             }
             _ if attributes.iter().any(|attribute| attribute.path().is_ident("args")) => {
                 if self.whole.replace(ty.clone()).is_some() || !self.fields.is_empty() {
                     return Err(beside_args(parameter));
                 }
-                quote!(#borrow arguments)
+                quote!(#borrow __arguments)
             }
             _ if self.whole.is_some() => return Err(beside_args(parameter)),
             Some(segment) if segment.ident == "str" => {
                 let name =
                     self.add_field(kind, parameter, &quote!(::std::string::String), attributes)?;
-                quote!(&arguments.#name)
+                quote!(&__arguments.#name)
             }
             _ if borrow.is_some() => {
                 let fix =
@@ -82,7 +82,7 @@ impl Parameters {
             }
             _ => {
                 let name = self.add_field(kind, parameter, &quote!(#ty), attributes)?;
-                quote!(arguments.#name)
+                quote!(__arguments.#name)
             }
         };
         self.values.push(value);

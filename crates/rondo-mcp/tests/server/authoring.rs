@@ -56,6 +56,19 @@ async fn a_function_describes_its_tool_and_stays_a_function() {
 }
 
 #[tokio::test]
+async fn a_handler_may_have_any_name() {
+    #[tool]
+    async fn arguments(cx: u8, arguments: u8) -> u8 {
+        cx + arguments
+    }
+    let client = TestClient::connect(bare().tool(arguments::tool()), Revision::LATEST).await;
+    assert_eq!(
+        client.call("arguments", json!({ "cx": 1, "arguments": 2 })).await.unwrap().text(),
+        "3"
+    );
+}
+
+#[tokio::test]
 async fn every_kind_of_content_reaches_the_client() {
     #[tool]
     async fn all() -> Vec<Content> {
