@@ -106,6 +106,26 @@ async fn together(cx: &Context) -> Result<String> {
 }
 
 #[tokio::test]
+async fn joined_questions_share_a_round_and_a_dropped_one_is_withdrawn() {
+    let client = newest(with(together::tool())).await;
+    let second = Round::call("together", ()).next(&client).await;
+    assert_eq!(keys(&second), ["a", "b"]);
+    let third = second.accept("b", no()).accept("extra", yes()).next(&client).await;
+    assert_eq!(keys(&third), ["a"]);
+    assert_eq!(third.accept("a", yes()).send(&client).await.unwrap().text(), "true false");
+
+    let mut pipe = Pipe::agreed(with(together::tool()), "2025-11-25").await;
+    let a = pipe.exchange(legacy(1, "tools/call", json!({ "name": "together" }))).await;
+    let b = pipe.next().await;
+    assert_eq!([&a["params"]["message"], &b["params"]["message"]], ["A?", "B?"]);
+    for (question, content) in [(b, no()), (a, yes())] {
+        let result = json!({ "action": "accept", "content": content });
+        pipe.send(json!({ "jsonrpc": "2.0", "id": question["id"], "result": result })).await;
+    }
+    assert_eq!(text(&pipe.next().await), "true false");
+}
+
+#[tokio::test]
 async fn many_questions_go_out_in_one_round() {
     #[tool]
     async fn poll(cx: &Context) -> Result<usize> {

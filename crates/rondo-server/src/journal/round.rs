@@ -94,14 +94,10 @@ impl Round {
         self.journal.entries.push(Entry { slot, fact });
     }
 
-    /// Gives the next turn: to the earliest of what is replayed, or else to all that is new.
+    /// Gives the next turn: to the earliest of what is replayed, or else of what is new. One goes
+    /// at a time, because `join!` polls its branches in a changing order.
     pub(super) fn give_turn(&mut self) -> bool {
-        let Some(((position, _), waker)) = self.waiting.pop_first() else { return false };
-        waker.wake();
-        if position == NEW {
-            std::mem::take(&mut self.waiting).into_values().for_each(Waker::wake);
-        }
-        true
+        self.waiting.pop_first().map(|(_, waker)| waker.wake()).is_some()
     }
 }
 
