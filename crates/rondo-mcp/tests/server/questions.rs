@@ -351,6 +351,17 @@ async fn rounds_by_hand_work_in_all_five_revisions() {
 }
 
 #[tokio::test]
+async fn rounds_by_hand_are_not_replay_so_each_has_its_log() {
+    for revision in Revision::ALL {
+        let client = TestClient::connect(with(by_hand::tool()), revision).await;
+        client.answer("roots", Roots::new([Root::new("file:///src")]));
+        client.call("by_hand", ()).await.unwrap();
+        let logs: Vec<_> = client.logs().into_iter().map(|log| log.data).collect();
+        assert_eq!(logs, ["round 0", "round 1", "round 2"]);
+    }
+}
+
+#[tokio::test]
 #[should_panic(expected = "With MCP 2025-06-18, no answer was scripted for \"Sure?\"")]
 async fn the_kit_fails_a_test_with_a_question_that_has_no_answer() {
     let client = TestClient::connect(Probe::default().server(), Revision::V2025_06_18).await;

@@ -81,7 +81,12 @@ fn finish(cx: &Context, result: Result<Reply>) -> Result<Ended> {
     }
     Ok(match result? {
         Reply { body: Body::InputRequired(required), .. } => {
-            cx.round().journal.asked.clear();
+            let journal = &mut cx.round().journal;
+            journal.asked.clear();
+            if journal.entries.is_empty() {
+                // The next round replays nothing, so all that it logs is new.
+                journal.logs = 0;
+            }
             Ended::Asks(required)
         }
         reply => Ended::Done(reply),
