@@ -237,10 +237,10 @@ impl Context {
         work: impl FnOnce(&Self) -> R + Send + 'static,
     ) -> R {
         let (cx, counted) = (self.clone(), self.engine().threads.enter());
-        let thread = tokio::task::spawn_blocking(move || {
+        let thread = tokio::task::spawn_blocking(Self::carry_place(move || {
             let _counted = counted;
             work(&cx)
-        });
+        }));
         match thread.await.map_err(tokio::task::JoinError::try_into_panic) {
             Ok(result) => result,
             Err(Ok(panic)) => std::panic::resume_unwind(panic),

@@ -372,3 +372,8 @@ async fn assert_narrated_once(on_a_thread: bool) {
 async fn replay_repeats_no_progress_and_no_log() {
     assert_narrated_once(false).await;
 }
+
+#[tokio::test]
+async fn replay_repeats_no_log_from_blocking_work() {
+    assert_narrated_once(true).await;
+}

@@ -108,6 +108,8 @@ const NEW: usize = usize::MAX;
 pub(super) struct Place {
     call: usize,
     in_step: bool,
+    /// In blocking work that the handler or its step began.
+    on_thread: bool,
 }
 
 thread_local!(static PLACE: Cell<Place> = Cell::default());
@@ -123,11 +125,20 @@ impl Drop for Entered {
 
 impl Context {
     fn place(&self, in_step: bool) -> Place {
-        Place { call: Arc::as_ptr(&self.0).addr(), in_step }
+        Place { call: Arc::as_ptr(&self.0).addr(), in_step, on_thread: false }
     }
 
     pub(super) fn enter_handler(&self) -> Entered {
         Entered(PLACE.replace(self.place(false)))
+    }
+
+    /// Makes `work` count as part of the code that calls this, on whichever thread it runs.
+    pub(crate) fn carry_place<R>(work: impl FnOnce() -> R) -> impl FnOnce() -> R {
+        let place = Place { on_thread: true, ..PLACE.get() };
+        move || {
+            let _entered = Entered(PLACE.replace(place));
+            work()
+        }
     }
 
     /// Polls `work` as the inside of a step.
@@ -140,9 +151,9 @@ impl Context {
         .await
     }
 
-    /// Whether a log message is sent for the first time. Steps and threads are never replayed.
+    /// Whether a log message is sent for the first time. Steps are never replayed.
     pub(crate) fn is_new_log(&self) -> bool {
-        if PLACE.get() != self.place(false) {
+        if (Place { on_thread: false, ..PLACE.get() }) != self.place(false) {
             return true;
         }
         let mut round = self.round();
@@ -158,7 +169,7 @@ impl Context {
     /// its own entries, even if they share names.
     pub(super) async fn reach(&self, mut slot: Slot) -> Slot {
         assert!(
-            PLACE.get().call == self.place(false).call,
+            PLACE.get() == self.place(PLACE.get().in_step),
             "the {slot} is awaited in another task than its handler's: use `join!`, not `spawn`"
         );
         if PLACE.get().in_step {
