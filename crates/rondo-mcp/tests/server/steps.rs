@@ -215,6 +215,21 @@ async fn a_resent_round_gets_the_recorded_outcomes_on_any_replica() {
     assert_eq!(effects(&probe), ONCE.repeat(2));
 }
 
+#[tokio::test]
+async fn a_replica_that_has_run_no_step_yet_still_refuses_different_answers() {
+    #[tool]
+    async fn erase(cx: &Context) -> Result<&'static str> {
+        if !cx.ask::<Confirm>("confirm", "Sure?").await?.ok {
+            return Ok("nothing was erased");
+        }
+        cx.step("erase", |_| async { Ok(()) }).await.map(|()| "erased")
+    }
+    let [a, b] = TestClient::replicas(|| Probe::default().bare().tool(erase::tool())).await;
+    let round = Round::call("erase", ()).next(&a).await;
+    round.accept("confirm", yes()).send(&a).await.unwrap();
+    assert_fails(round.accept("confirm", no()).send(&b).await, -32602, "different answers");
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_round_that_arrives_while_it_runs_waits_however_long_the_step_takes() {
     let probe = Probe::default();

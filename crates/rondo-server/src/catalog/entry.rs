@@ -173,6 +173,15 @@ macro_rules! described {
                 self
             }
 
+            /// Says that it may run steps, which a replica otherwise learns from the first that it
+            /// runs. Only then does it refuse a resent round whose new answers lead to no step.
+            ///
+            /// `resumable` implies it, and so does a call of `step` in a function with our macros.
+            pub fn with_steps(self) -> Self {
+                self.common.habits.has_steps.store(true, std::sync::atomic::Ordering::Relaxed);
+                self
+            }
+
             /// Says that a step which a crash cut off may run again, with the same idempotency key,
             /// and that a task may go on in another process, from its last finished step.
             pub fn resumable(mut self) -> Self {

@@ -15,13 +15,13 @@ use crate::{BoxFuture, Context, Error, Result, error::Failure, token};
 #[derive(Default)]
 pub(crate) struct StepHabits {
     pub(super) resumable: bool,
-    /// Whether it has run a step in this process.
-    pub(super) has_steps: AtomicBool,
+    /// Whether it says that it has steps, or has run one in this process.
+    pub(crate) has_steps: AtomicBool,
 }
 
 impl StepHabits {
     pub(crate) fn resumable() -> Self {
-        Self { resumable: true, has_steps: AtomicBool::new(false) }
+        Self { resumable: true, has_steps: AtomicBool::new(true) }
     }
 }
 
