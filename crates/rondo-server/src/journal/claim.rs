@@ -157,10 +157,11 @@ impl Round {
                 digest,
             )
         };
-        let answers = self.journal.entries.iter().filter_map(|entry| match &entry.fact {
-            Fact::Answer(answer) if answer.trust == Trust::Asked => Some(pin(answer)),
-            _ => None,
-        });
+        let answers =
+            self.journal.entries.iter().skip(self.pinned).filter_map(|entry| match &entry.fact {
+                Fact::Answer(answer) if answer.trust == Trust::Asked => Some(pin(answer)),
+                _ => None,
+            });
         answers.collect()
     }
 
@@ -184,9 +185,10 @@ async fn pin_answers(cx: &Context) -> Result<(), RpcError> {
             check_answer(&**store, key, digest).await?;
         }
     }
-    for entry in
-        cx.round().journal.entries.iter_mut().take(if unpinned.is_empty() { 0 } else { entries })
-    {
+    let mut round = cx.round();
+    let from = round.pinned;
+    round.pinned = round.pinned.max(entries);
+    for entry in round.journal.entries.iter_mut().take(entries).skip(from) {
         if let Fact::Answer(answer) = &mut entry.fact {
             answer.trust = Trust::Pinned;
         }

@@ -49,6 +49,8 @@ pub(crate) struct Round {
     /// The questions whose answers came with no state, in case they must be asked after all.
     pub(super) unasked: Vec<(Asked, Question)>,
     pub(super) running_steps: isize,
+    /// How many entries are known to hold no answer that is still to be pinned.
+    pub(super) pinned: usize,
     /// Ends the call once no step is running. The handler never sees it.
     pub(super) fatal: Option<Error>,
     /// Whether the handler has got further than in the round before.
