@@ -70,6 +70,13 @@ async fn an_author_can_narrow_the_revisions() {
 }
 
 #[tokio::test]
+async fn a_batch_is_refused_as_a_whole_where_its_revision_is_not_served() {
+    let http = Http::start(Probe::default().server().revisions(&[Revision::V2025_11_25])).await;
+    let (status, response) = http.post(json!([legacy(1, "ping", json!({}))])).outcome().await;
+    assert_eq!((status, code(&response)), (400, -32022));
+}
+
+#[tokio::test]
 async fn a_request_that_names_its_revision_decides_for_itself() {
     let server = Probe::default().server().resource(Resource::fixed("notes://a", "a", "A"));
     let mut pipe = Pipe::open(server);

@@ -43,7 +43,10 @@ pub(crate) fn start_all(
     let revision = match (origin.header(header::PROTOCOL_VERSION)?, origin.handshake()) {
         (Some(named), _) => Some(check_named(engine, &String::from_utf8_lossy(named))?),
         (None, Some(handshake)) => Some(handshake.revision),
-        (None, None) => origin.is_http().then_some(Revision::ASSUMED_OVER_HTTP),
+        (None, None) if origin.is_http() => {
+            Some(check_named(engine, Revision::ASSUMED_OVER_HTTP.as_str())?)
+        }
+        (None, None) => None,
     };
     if !revision.is_some_and(Revision::has_batches) {
         return Err(RpcError::invalid_request(
