@@ -156,9 +156,12 @@ impl Subscription {
     pub(crate) async fn forward(&self, outbox: &Outbox, id: Option<&RequestId>, limits: &Limits) {
         let _reading = self.subscriber.0.readers.enter();
         loop {
-            self.subscriber.0.any.notified().await;
+            // An earlier stream of the session may have been woken for what is marked.
+            while self.subscriber.0.changed.lock().is_empty() {
+                self.subscriber.0.any.notified().await;
+            }
             if !has_room(outbox, limits).await {
-                return self.subscriber.0.any.notify_one();
+                return;
             }
             for message in std::mem::take(&mut *self.subscriber.0.others.lock()) {
                 outbox.push(|out| out.extend(message));

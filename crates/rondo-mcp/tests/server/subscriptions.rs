@@ -120,3 +120,21 @@ async fn a_subscriber_that_stops_reading_has_its_changes_merged_and_is_then_clos
     announce_slowly(&catalog, &uri, 1).await;
     assert!(frame(&mut reading).await.unwrap().contains("resources/updated"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_change_that_waited_on_a_lost_stream_goes_out_on_the_next() {
+    let server = server(&Probe::default());
+    let (catalog, service) = (server.catalog(), server.into_service().unwrap());
+    let (http, uri) = (Http::start(Probe::default().bare()).await, long_uri("a"));
+    let hello = direct(&service, http.post(initialize("2025-11-25")).request).await;
+    let session = hello.headers()["mcp-session-id"].to_str().unwrap();
+    let subscribe = legacy(1, "resources/subscribe", json!({ "uri": uri }));
+    direct(&service, http.post(subscribe).session(session).request).await;
+    let open = async || direct(&service, http.request(Method::GET).session(session).request).await;
+    let lost = open().await;
+    announce_slowly(&catalog, &uri, 3).await;
+    drop(lost);
+    let mut next = open().await.into_body();
+    assert_eq!(frame(&mut next).await.unwrap(), ":\n\n");
+    assert!(frame(&mut next).await.unwrap().contains("resources/updated"));
+}
