@@ -262,6 +262,19 @@ impl Context {
         MutexGuard::try_map(self.0.round.lock(), |round| round.as_deref_mut()).ok()
     }
 
+    /// The call, for code whose result its session keeps. That must not hold the session in turn,
+    /// or neither would ever end.
+    pub(crate) fn outside_session(&self) -> Self {
+        if self.revision().is_modern() {
+            return self.clone();
+        }
+        let origin = Origin { session: None, ..self.0.origin.clone() };
+        let cx = Self::new(self.0.engine.clone(), self.0.request.clone(), origin, self.revision());
+        cx.0.capabilities.get_or_init(|| Box::new(self.client_capabilities().clone()));
+        cx.mark_answered();
+        cx
+    }
+
     /// From here on, nothing more is sent about the call.
     pub(crate) fn mark_answered(&self) {
         self.0.answered.store(true, SeqCst);

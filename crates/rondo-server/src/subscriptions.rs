@@ -116,7 +116,7 @@ impl Subscription {
         self.admit(cx, &change)?;
         let mut guards = Vec::new();
         for hook in &cx.engine().server.subscribe_hooks {
-            guards.push(hook(cx.clone(), change.clone(), self.subscriber.clone()).await?);
+            guards.push(hook(cx.outside_session(), change.clone(), self.subscriber.clone()).await?);
         }
         self.wanted.lock().push((change.clone(), guards));
         let mut all = self.catalog.hub().0.lock();

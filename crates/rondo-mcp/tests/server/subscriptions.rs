@@ -97,6 +97,24 @@ async fn an_earlier_revision_subscribes_and_unsubscribes() {
     assert!(pipe.finish().await.is_empty());
 }
 
+#[tokio::test]
+async fn a_watch_ends_with_its_subscription_even_if_it_keeps_the_context() {
+    let probe = Probe::default();
+    let server = server(&probe).on_subscribe(async |cx, change, _| {
+        assert!(cx.client_capabilities().forms());
+        let guard = (change == Change::Tools).then(|| cx.state::<Probe>().on_drop("unwatched"));
+        Ok((guard, cx))
+    });
+    let http = Http::start(server.clone()).await;
+    drop(http.post(listen("l", json!({ "toolsListChanged": true }))).send().await);
+    probe.reaches("unwatched", 1).await;
+    let session = http.session("2025-11-25").await;
+    http.request(Method::DELETE).session(&session).send().await;
+    probe.reaches("unwatched", 2).await;
+    Pipe::agreed(server, "2025-11-25").await.finish().await;
+    probe.reaches("unwatched", 3).await;
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_subscriber_that_stops_reading_has_its_changes_merged_and_is_then_closed() {
     let server = server(&Probe::default());
