@@ -69,6 +69,23 @@ async fn the_size_of_a_handshake() {
     assert_eq!(code(&response.next().await.unwrap()), -32602);
 }
 
+#[tokio::test(start_paused = true)]
+async fn the_time_to_send_a_head() {
+    let http = http_with(|_| {}).await;
+    // A first `P` may begin a POST or the preface of HTTP/2.
+    for start in ["", "P", "PRI * HTTP/2.0\r\n", HEAD] {
+        let mut socket = TcpStream::connect(http.address).await.unwrap();
+        socket.write_all(start.as_bytes()).await.unwrap();
+        // Short sleeps let the sockets be served while the clock runs past the limit.
+        for _ in 0..100 {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        tokio::time::resume();
+        soon(socket.read_to_end(&mut Vec::new())).await.ok();
+        tokio::time::pause();
+    }
+}
+
 #[tokio::test]
 async fn the_time_to_send_a_body() {
     let server = Probe::default().server();

@@ -5,7 +5,10 @@ use std::{
     fmt, io,
     net::{Ipv4Addr, SocketAddr},
     pin::pin,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -136,17 +139,23 @@ async fn connect(
 ) {
     let engine = endpoint.engine.clone();
     socket.set_nodelay(true).ok();
-    // hyper's own timer starts only once it knows the HTTP version, which takes a first byte.
-    tokio::select! {
-        _ = socket.readable() => {}
-        () = tokio::time::sleep(engine.limits().read_timeout) => return,
-        () = engine.closing.raised() => return,
-    }
-    let service = service_fn(move |request| route(endpoint.clone(), request));
+    let used = AtomicBool::new(false);
+    let service = service_fn(|request| {
+        used.store(true, Relaxed);
+        route(endpoint.clone(), request)
+    });
+    // hyper's own timer starts only once it knows the HTTP version, which may take 24 bytes.
+    let unused = async {
+        tokio::time::sleep(engine.limits().read_timeout).await;
+        if used.load(Relaxed) {
+            std::future::pending().await
+        }
+    };
     let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
     tokio::select! {
         biased;
         _ = connection.as_mut() => return,
+        () = unused => return,
         () = engine.closing.raised() => connection.as_mut().graceful_shutdown(),
     }
     tokio::time::timeout(engine.limits().shutdown_grace + LAST_WRITE, connection).await.ok();
