@@ -48,6 +48,26 @@ pub struct Limits {
     pub heartbeat: Duration,
 }
 
+impl Limits {
+    /// Keeps every time short enough to be added to a clock.
+    pub(crate) fn bound_times(&mut self) {
+        const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
+        for time in [
+            &mut self.state_lifetime,
+            &mut self.task_lifetime,
+            &mut self.lease,
+            &mut self.step_grace,
+            &mut self.shutdown_grace,
+            &mut self.stalled_stream,
+            &mut self.session_idle,
+            &mut self.read_timeout,
+            &mut self.heartbeat,
+        ] {
+            *time = LONGEST.min(*time);
+        }
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {

@@ -266,9 +266,10 @@ impl Server {
         self
     }
 
-    /// Changes limits.
+    /// Changes limits. A time of over ten years, such as `Duration::MAX`, is taken as ten years.
     pub fn limits(mut self, change: impl FnOnce(&mut Limits)) -> Self {
         change(&mut self.limits);
+        self.limits.bound_times();
         self
     }
 

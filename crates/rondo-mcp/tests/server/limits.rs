@@ -206,3 +206,29 @@ async fn the_open_connections() {
     drop(first);
     assert_eq!(third.await.0, 200);
 }
+
+#[tokio::test]
+async fn a_time_can_be_set_to_never() {
+    let probe = Probe::default();
+    let server = probe.bare().tool(crate::steps::deploy::tool()).limits(|limits| {
+        let Limits { state_lifetime, lease, step_grace, shutdown_grace, .. } = limits;
+        for time in [state_lifetime, lease, step_grace, shutdown_grace] {
+            *time = Duration::MAX;
+        }
+        let Limits { stalled_stream, session_idle, read_timeout, heartbeat, .. } = limits;
+        for time in [stalled_stream, session_idle, read_timeout, heartbeat] {
+            *time = Duration::MAX;
+        }
+    });
+    probe.release();
+    let (shutdown, mut http) = (server.shutdown(), Http::start(server).await);
+    let client = rondo_mcp::client::Client::builder()
+        .on_question([rondo_mcp::client::QuestionKind::Form], async |_| {
+            Ok(rondo_mcp::client::Answer::accept(json!({ "ok": true })))
+        })
+        .connect(rondo_mcp::client::Endpoint::new(format!("http://{}/mcp", http.address)));
+    let result = client.await.unwrap().call("deploy", json!({ "service": "api" })).await;
+    assert_eq!(result.unwrap().text(), "api is live");
+    shutdown.begin();
+    soon(&mut http.serving).await.unwrap();
+}
