@@ -75,9 +75,8 @@ impl Parameters {
                     self.add_field(kind, parameter, &quote!(::std::string::String), attributes)?;
                 quote!(&__arguments.#name)
             }
-            _ if borrow.is_some() => {
-                let fix =
-                    "an argument must own its value, as `Vec<T>` does; shared state is `State<T>`";
+            _ if borrow.is_some() || has_reference(ty) => {
+                let fix = "an argument must own its value, as `String` and `Vec<T>` do; shared state is `State<T>`";
                 return Err(Error::new_spanned(&parameter.ty, fix));
             }
             _ => {
@@ -143,6 +142,12 @@ pub(crate) fn last_segment(ty: &Type) -> Option<&PathSegment> {
         Type::Group(group) => last_segment(&group.elem),
         _ => None,
     }
+}
+
+/// Whether a type such as `Option<&str>` has a reference inside.
+fn has_reference(ty: &Type) -> bool {
+    matches!(ty, Type::Reference(_))
+        || last_segment(ty).and_then(type_argument).is_some_and(has_reference)
 }
 
 fn type_argument(segment: &PathSegment) -> Option<&Type> {

@@ -71,6 +71,14 @@ fn the_macros_name_the_fix() {
 }
 
 #[test]
+fn a_borrow_inside_an_argument_names_the_fix() {
+    assert_advises(&[
+        ("#[tool] fn f(a: Option<&str>) {}", "must own its value"),
+        ("#[tool] fn f(a: Vec<Option<&'static str>>) {}", "must own its value"),
+    ]);
+}
+
+#[test]
 fn the_traits_name_the_fix() {
     assert_advises(&[
         ("struct S; #[tool] fn f() -> S { S }", "return `Json<YourType>`"),
