@@ -147,7 +147,7 @@ impl Server {
     /// Adds a view. A server with any `ui://` resource declares MCP Apps, with views for questions.
     #[track_caller]
     pub fn view(self, view: View) -> Self {
-        self.resource(view.into())
+        self.resource(Resource::from(view))
     }
 }
 

@@ -45,7 +45,7 @@ pub use journal::{Ask, InputRequired, Refusal};
 pub use limits::Limits;
 pub use output::{Json, PromptOutput, ResourceOutput, ToolOutput};
 pub use reply::Reply;
-pub use server::{Server, Shutdown};
+pub use server::{IntoEntry, Server, Shutdown};
 pub use subscriptions::Subscriber;
 
 /// A future on the heap, as traits and stored handlers need them.

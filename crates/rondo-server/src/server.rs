@@ -56,6 +56,30 @@ pub struct Server {
     pub(crate) gate: Option<Arc<crate::auth::Gate>>,
 }
 
+/// What can be added to a server as a `T`: a [`Tool`], a [`Prompt`] or a [`Resource`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a `{T}`",
+    label = "not an entry",
+    note = "mark the function `#[tool]`, `#[prompt]` or `#[resource]`",
+    note = "then add `name::tool()`, `name::prompt()` or `name::resource()`, not the function"
+)]
+pub trait IntoEntry<T> {
+    /// The entry.
+    fn into_entry(self) -> T;
+}
+
+macro_rules! entries {
+    ($($entry:ty),+) => {$(
+        impl IntoEntry<Self> for $entry {
+            fn into_entry(self) -> Self {
+                self
+            }
+        }
+    )+};
+}
+
+entries!(Tool, Prompt, Resource);
+
 /// Shuts a server down gracefully, on every transport that it serves itself.
 #[derive(Clone, Debug, Default)]
 pub struct Shutdown(pub(crate) Arc<Signal>);
@@ -122,22 +146,22 @@ impl Server {
 
     /// Adds a tool.
     #[track_caller]
-    pub fn tool(self, tool: Tool) -> Self {
-        expect_valid(self.catalog.add_tool(tool));
+    pub fn tool(self, tool: impl IntoEntry<Tool>) -> Self {
+        expect_valid(self.catalog.add_tool(tool.into_entry()));
         self
     }
 
     /// Adds a prompt.
     #[track_caller]
-    pub fn prompt(self, prompt: Prompt) -> Self {
-        expect_valid(self.catalog.add_prompt(prompt));
+    pub fn prompt(self, prompt: impl IntoEntry<Prompt>) -> Self {
+        expect_valid(self.catalog.add_prompt(prompt.into_entry()));
         self
     }
 
     /// Adds a resource or a template.
     #[track_caller]
-    pub fn resource(self, resource: Resource) -> Self {
-        expect_valid(self.catalog.add_resource(resource));
+    pub fn resource(self, resource: impl IntoEntry<Resource>) -> Self {
+        expect_valid(self.catalog.add_resource(resource.into_entry()));
         self
     }
 

@@ -88,3 +88,15 @@ fn the_traits_name_the_fix() {
         ("struct S; #[tool] fn f(a: S) {}", "derive(serde::Deserialize)"),
     ]);
 }
+
+#[test]
+fn adding_the_function_instead_of_its_entry_names_the_fix() {
+    assert_advises(&[
+        ("#[tool] fn f() {} fn g(s: Server) { s.tool(f); }", "`name::tool()`"),
+        (
+            "#[prompt] fn f() -> String { todo!() } fn g(s: Server) { s.prompt(f); }",
+            "`name::prompt()`",
+        ),
+        ("async fn f() {} fn g(s: Server) { s.resource(f); }", "`name::resource()`"),
+    ]);
+}
