@@ -7,5 +7,6 @@ macro_rules! pages {
 }
 
 pages! {
+    client = "docs/client.md",
     limits = "docs/limits.md",
 }
