@@ -103,7 +103,7 @@ fn variables_are_filled_in() {
     server["envFile"] = "${workspaceFolder}/.env".into();
     server["env"] = json!({
         "GIVEN_A": "${TOKEN} ${env:TOKEN} ${UNSET:-else} ${input:api-key} ${input:port} $5",
-        "GIVEN_N": 8080,
+        "GIVEN_N": 8080.0,
     });
     let inputs = json!([{ "id": "port", "type": "promptString", "default": "80" }]);
     home.write(

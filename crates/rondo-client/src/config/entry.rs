@@ -105,6 +105,13 @@ impl Config {
     fn text(&self, key: &str, value: &Value) -> Result<String> {
         let mut rest = match value {
             Value::String(text) => text.as_str(),
+            // The editors read `8080.0` as 8080.
+            Value::Number(number)
+                if let Some(float) = number.as_f64()
+                    && number.is_f64() =>
+            {
+                return Ok(float.to_string());
+            }
             Value::Number(_) | Value::Bool(_) => return Ok(value.to_string()),
             _ => return Err(format!("`{key}` must be text")),
         };
