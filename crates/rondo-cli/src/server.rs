@@ -101,6 +101,19 @@ impl ServerArgs {
         Ok(target)
     }
 
+    /// Arguments that name the same server. Of headers and variables they have only the names.
+    pub(crate) fn without_secrets(&self) -> Vec<String> {
+        let name = |given: &str| given.split([':', '=']).next().unwrap_or_default().to_owned();
+        let flags = (self.url.iter().map(|url| ("--url", url.clone())))
+            .chain(self.server.iter().map(|server| ("--server", server.clone())))
+            .chain(self.config.iter().map(|file| ("--config", file.display().to_string())))
+            .chain(self.header.iter().map(|header| ("--header", name(header) + ": VALUE")))
+            .chain(self.env.iter().map(|variable| ("--env", name(variable))));
+        let command = self.command.iter().map(|word| word.to_string_lossy().into_owned());
+        let dashes = self.command.first().map(|_| "--".into());
+        flags.flat_map(|(flag, value)| [flag.into(), value]).chain(dashes).chain(command).collect()
+    }
+
     /// The client's settings, as far as these arguments decide them.
     pub(crate) fn builder(&self) -> Builder {
         let mut builder = Client::builder();

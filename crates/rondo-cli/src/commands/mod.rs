@@ -3,6 +3,7 @@
 mod call;
 mod completions;
 mod info;
+mod inspect;
 mod list;
 mod prompt;
 mod read;
@@ -24,6 +25,8 @@ pub(crate) enum Command {
     Prompt(prompt::Args),
     /// Print each change to a server's lists, or to resources
     Watch(watch::Args),
+    /// Open a page that shows a server, its views and its traffic
+    Inspect(inspect::Args),
     /// Print a script that completes `rondo` in a shell
     Completions(completions::Args),
 }
@@ -37,6 +40,7 @@ impl Command {
             Self::Read(args) => args.run().await,
             Self::Prompt(args) => args.run().await,
             Self::Watch(args) => args.run().await,
+            Self::Inspect(args) => args.run().await,
             Self::Completions(args) => args.run(),
         }
     }

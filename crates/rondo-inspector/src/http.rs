@@ -1,0 +1,94 @@
+//! Who may ask what of the backend.
+//!
+//! The page is at `127.0.0.1` or `localhost`, and each sandbox at a name under `localhost`.
+
+use std::{io, sync::Arc};
+
+use axum::{
+    Router,
+    body::to_bytes,
+    extract::{Request, State},
+    http::{HeaderName, HeaderValue, Method, StatusCode, header, uri::Authority},
+    response::{IntoResponse, Response},
+    serve::ListenerExt,
+};
+use constant_time_eq::constant_time_eq;
+use rondo_mcp::serde_json;
+use serde::de::DeserializeOwned;
+use tokio::net::TcpListener;
+
+use crate::{App, assets, session};
+
+const LARGEST_BODY: usize = 64 << 20;
+
+type Refusal = (StatusCode, String);
+
+pub(crate) async fn serve(listener: TcpListener, app: Arc<App>) -> io::Result<()> {
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    axum::serve(listener, Router::new().fallback(respond).with_state(app)).await
+}
+
+async fn respond(State(app): State<Arc<App>>, request: Request) -> Response {
+    let mut response = route(app, request).await.into_response();
+    for (name, value) in [
+        (header::CACHE_CONTROL, "no-store"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        // With `no-referrer`, browsers would send the page's own requests with no origin.
+        (header::REFERRER_POLICY, "same-origin"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+async fn route(app: Arc<App>, request: Request) -> Result<Response, Refusal> {
+    let missing = || (StatusCode::NOT_FOUND, "There is nothing here".to_owned());
+    let forbidden = |cause: &str| (StatusCode::FORBIDDEN, cause.to_owned());
+    // The port is not compared, so that a forwarded one works.
+    let host = text(&request, header::HOST).parse::<Authority>().ok();
+    let host = host.filter(|host| !host.as_str().contains('@')).ok_or_else(missing)?;
+    let path = request.uri().path().to_owned();
+
+    if let Some(name) = host.host().strip_suffix(".localhost") {
+        let sandbox = app.sandboxes.get(name).filter(|_| path == "/");
+        return sandbox.map(|sandbox| sandbox.page()).ok_or_else(missing);
+    }
+    if !["127.0.0.1", "localhost"].contains(&host.host()) {
+        return Err(forbidden("Open the inspector at 127.0.0.1"));
+    }
+    if request.method() == Method::GET {
+        return assets::get(&path, host.port_u16().unwrap_or(80)).ok_or_else(missing);
+    }
+
+    let origin = format!("http://{host}");
+    if request.method() != Method::POST || text(&request, header::ORIGIN) != origin {
+        return Err(forbidden("Only the inspector's own page may ask this"));
+    }
+    let token = text(&request, header::AUTHORIZATION).strip_prefix("Bearer ").unwrap_or_default();
+    if !constant_time_eq(token.as_bytes(), app.token.as_bytes()) {
+        let cause =
+            "This page lacks the launch's token. Open the URL that `rondo inspect` printed.";
+        return Err((StatusCode::UNAUTHORIZED, cause.into()));
+    }
+
+    let outcome = match path.strip_prefix("/sessions") {
+        Some("") => session::open(app, origin, decode(request).await?).map(Response::new),
+        name => {
+            let session = name.and_then(|name| app.sessions.get(name.strip_prefix('/')?));
+            let session = session.ok_or((StatusCode::GONE, "The connection has ended".into()))?;
+            session.obey(decode(request).await?).map(|()| StatusCode::NO_CONTENT.into_response())
+        }
+    };
+    outcome.map_err(|cause| (StatusCode::UNPROCESSABLE_ENTITY, cause))
+}
+
+fn text(request: &Request, name: HeaderName) -> &str {
+    request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+async fn decode<T: DeserializeOwned>(request: Request) -> Result<T, Refusal> {
+    let body = to_bytes(request.into_body(), LARGEST_BODY).await.map_err(|_| {
+        (StatusCode::PAYLOAD_TOO_LARGE, format!("A request may have {LARGEST_BODY} bytes"))
+    })?;
+    serde_json::from_slice(&body).map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))
+}
