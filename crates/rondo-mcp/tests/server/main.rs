@@ -7,6 +7,7 @@ mod probe;
 mod wire;
 
 mod authoring;
+mod examples;
 mod in_process;
 mod jsonrpc;
 mod limits;
