@@ -9,4 +9,7 @@ macro_rules! pages {
 pages! {
     client = "docs/client.md",
     limits = "docs/limits.md",
+    questions = "docs/questions.md",
+    server = "docs/server.md",
+    testing = "docs/testing.md",
 }

@@ -89,8 +89,8 @@ impl TestClient {
 
     /// Scripts the answer to one question whose text contains `about`.
     ///
-    /// That text is the message of a form or a URL, the messages to a model, or `roots`. Names are
-    /// not used, because only 2026-07-28 sends them. Of answers that fit, the earliest is taken.
+    /// That text is the message of a form or a URL, the messages to a model, or `roots/list`. Names
+    /// are not used, because only 2026-07-28 sends them. Of answers that fit, the earliest is taken.
     pub fn answer(&self, about: &str, answer: impl Into<Answer>) -> &Self {
         lock(&self.script).answers.push((about.into(), answer.into()));
         self
