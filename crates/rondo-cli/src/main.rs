@@ -4,6 +4,7 @@ mod arguments;
 mod commands;
 mod content;
 mod failure;
+mod listen;
 mod output;
 mod progress;
 mod questions;

@@ -12,6 +12,7 @@
 //! | `auth` | Streamable HTTP for servers, and checking tokens |
 //! | `client` | The client, as `rondo_mcp::client` |
 //! | `config` | The client, and reading the server lists of Claude, Cursor and VS Code |
+//! | `files` | Confined folders, as `rondo_mcp::folders`, and `Server::files` |
 //! | `testing` | The test kit for servers, as `rondo_mcp::testing` |
 
 #[cfg(feature = "client")]

@@ -14,6 +14,8 @@ mod dispatch;
 mod edge;
 mod engine;
 mod error;
+#[cfg(feature = "files")]
+pub mod folders;
 #[cfg(feature = "http")]
 mod http;
 mod journal;

@@ -7,12 +7,15 @@ mod inspect;
 mod list;
 mod prompt;
 mod read;
+mod serve;
 mod watch;
 
 use crate::failure::Result;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Serve the files in folders
+    Serve(serve::Args),
     /// Show a server's identity, revisions and capabilities
     Info(info::Args),
     /// List a server's tools, resources, templates or prompts
@@ -34,6 +37,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) async fn run(self) -> Result {
         match self {
+            Self::Serve(args) => args.run().await,
             Self::Info(args) => args.run().await,
             Self::List(args) => args.run().await,
             Self::Call(args) => args.run().await,

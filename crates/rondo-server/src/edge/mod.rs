@@ -8,6 +8,8 @@ mod legacy;
 mod modern;
 mod origin;
 mod relayed;
+#[cfg(feature = "files")]
+mod roots;
 mod session;
 
 use std::{
@@ -22,6 +24,8 @@ pub(crate) use admit::{check_load, check_named, is_stateless};
 pub(crate) use answer::Answer;
 pub(crate) use origin::Origin;
 use rondo_wire::{Notification, Request, RequestId, RpcError, model::Cancelled, names::method};
+#[cfg(feature = "files")]
+pub(crate) use roots::session_roots;
 pub(crate) use session::{Handshake, Session};
 
 use crate::{BoxFuture, Context, Reply, engine::Engine, sync::Counted};
@@ -124,6 +128,10 @@ pub(crate) fn notice(
 ) -> Option<RequestId> {
     for hook in &engine.server.notification_hooks {
         catch_unwind(AssertUnwindSafe(|| hook(notification, origin.caller.as_deref()))).ok();
+    }
+    #[cfg(feature = "files")]
+    if notification.params.method() == method::ROOTS_CHANGED {
+        *origin.session.as_ref()?.roots.lock() = Arc::default();
     }
     if notification.params.method() != method::CANCELLED {
         return None;

@@ -25,6 +25,8 @@ pub(crate) struct Session {
     pub(crate) subscription: Subscription,
     /// The client will send nothing more.
     pub(crate) ended: Signal,
+    #[cfg(feature = "files")]
+    pub(super) roots: Mutex<super::roots::KnownRoots>,
     state: Mutex<State>,
     last_used: Mutex<Instant>,
 }
@@ -41,6 +43,8 @@ impl Session {
         Self {
             subscription: Subscription::new(catalog),
             ended: Signal::default(),
+            #[cfg(feature = "files")]
+            roots: Mutex::default(),
             state: Mutex::default(),
             last_used: Mutex::new(Instant::now()),
         }

@@ -1,0 +1,28 @@
+//! The flags of every command that is a server.
+
+use rondo_mcp::Server;
+
+use crate::failure::{Failure, Result};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "HTTP")]
+pub(crate) struct ListenArgs {
+    /// Serve HTTP at /mcp instead of stdio. A port alone means loopback
+    #[arg(long, value_name = "ADDR")]
+    pub(crate) http: Option<String>,
+    /// Also accept requests for this host name, such as the one that a proxy passes on
+    #[arg(long, value_name = "HOST", requires = "http")]
+    allow_host: Vec<String>,
+    /// Let web pages of this origin call the server
+    #[arg(long, value_name = "ORIGIN", requires = "http")]
+    allow_origin: Vec<String>,
+}
+
+impl ListenArgs {
+    /// Runs `server` until its input ends or a signal comes.
+    pub(crate) async fn run(self, server: Server) -> Result {
+        let server = self.allow_host.into_iter().fold(server, Server::allow_host);
+        let server = self.allow_origin.into_iter().fold(server, Server::allow_origin);
+        server.run_on(self.http.as_deref()).await.map_err(Failure::other)
+    }
+}

@@ -1,0 +1,76 @@
+//! Diffs, for the model and for the user.
+
+use std::time::Duration;
+
+use similar::TextDiff;
+
+use crate::output::Text;
+
+/// After this time a diff is still right, but may show more lines than it must.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// The hunks of a unified diff. Line ends are kept by every write, so they are not shown.
+fn hunks(old: &str, new: &str, context: usize) -> String {
+    let [old, new] = [old, new].map(|text| text.replace("\r\n", "\n"));
+    // A carriage return on its own ends no line here.
+    let [old, new] = [&old, &new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    let diff = TextDiff::configure().timeout(PATIENCE).diff_slices(&old, &new);
+    let mut text = String::new();
+    for hunk in diff.grouped_ops(context) {
+        let (Some(first), Some(last)) = (hunk.first(), hunk.last()) else { continue };
+        let [from, to] = [
+            (first.old_range().start, last.old_range().end),
+            (first.new_range().start, last.new_range().end),
+        ]
+        .map(|(start, end)| format!("{},{}", start + usize::from(end > start), end - start));
+        text += &format!("@@ -{from} +{to} @@\n");
+        for change in hunk.iter().flat_map(|op| diff.iter_changes(op)) {
+            text += &format!("{}{}", change.tag(), change.value());
+            if !text.ends_with('\n') {
+                text += "\n\\ No newline at end of file\n";
+            }
+        }
+    }
+    text
+}
+
+/// A patch in a Markdown fence, cut at about `limit` bytes.
+pub(super) fn report(path: &str, old: &str, new: &str, limit: usize) -> Text {
+    let mut hunks = hunks(old, new, 4);
+    let cut = (hunks.len() > limit).then(|| {
+        hunks.truncate(hunks.floor_char_boundary(limit));
+        hunks.push('\n');
+        format!("The diff is cut at the limit of {limit} bytes. Fewer edits at a time show in full")
+    });
+    let rule = "=".repeat(67);
+    let patch =
+        format!("Index: {path}\n{rule}\n--- {path}\toriginal\n+++ {path}\tmodified\n{hunks}");
+    let longest_run = patch.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    Text { content: format!("{fence}diff\n{patch}{fence}\n\n"), cut }
+}
+
+/// A heading and a diff in which nothing can hide, or pass for another line.
+pub(super) fn question(heading: &str, old: &str, new: &str) -> String {
+    let hunks = hunks(old, new, 3);
+    let gap = (!hunks.is_empty()).then_some("");
+    let lines = [heading].into_iter().chain(gap).chain(hunks.split_terminator('\n'));
+    lines.map(spell_out).collect::<Vec<_>>().join("\n")
+}
+
+fn spell_out(line: &str) -> String {
+    let mut shown = String::with_capacity(line.len());
+    for c in line.chars() {
+        let unseen = matches!(
+            c,
+            '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}'
+                | '\u{feff}' | '\u{e0000}'..='\u{e007f}'
+        );
+        if unseen || c.is_control() && c != '\t' {
+            shown.extend(c.escape_unicode());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}

@@ -1,0 +1,148 @@
+//! Access to folders that cannot leave them, and their files as `file://` resources.
+//!
+//! ```no_run
+//! # use rondo_server::{Server, folders::Folders};
+//! # fn main() -> rondo_server::Result<()> {
+//! let server = Server::new("notes", "1.0").files(Folders::open(["notes"])?);
+//! # Ok(()) }
+//! ```
+//!
+//! A path is opened one name at a time, each relative to the handle of the directory before it,
+//! and the system never follows a link for us. So there is no gap between check and use. What is
+//! hidden, ignored by git or behind a link that leaves the folders looks exactly like what does not
+//! exist.
+//!
+//! Everything here blocks. In a handler, use it in [`Context::blocking`](crate::Context::blocking).
+
+mod directory;
+mod entry;
+mod error;
+mod ignores;
+mod resolve;
+mod resources;
+mod roots;
+mod text;
+mod uri;
+mod walk;
+mod watch;
+mod write;
+
+use std::{
+    fmt, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use cap_std::fs::Dir;
+pub use entry::{Entry, Facts};
+pub use error::{FileError, Problem};
+use ignores::{Compiled, Outer};
+pub use resolve::Place;
+pub use text::{Encoding, Excerpt};
+pub use uri::path_of_uri;
+pub use walk::Walk;
+
+use crate::SetupError;
+
+/// The folders that a server gives access to. It is cheap to clone.
+#[derive(Clone)]
+pub struct Folders {
+    opened: Arc<Opened>,
+    /// The real paths of what is served: the folders, or parts of them.
+    tops: Arc<[PathBuf]>,
+    hidden: bool,
+    ignored: bool,
+    roots: bool,
+    largest_file: u64,
+}
+
+struct Opened {
+    folders: Vec<Folder>,
+    compiled: Compiled,
+}
+
+struct Folder {
+    handle: Arc<Dir>,
+    path: String,
+    /// The path as it was given, which may lead through links.
+    alias: PathBuf,
+    outer: Outer,
+}
+
+impl Folders {
+    /// Opens folders. It reads nothing in them, so it takes the same time for any tree.
+    pub fn open(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self, SetupError> {
+        let (mut folders, mut tops) = (Vec::new(), Vec::new());
+        for path in paths {
+            let path = path.as_ref();
+            let folder = Folder::open(path).map_err(|cause| {
+                SetupError(format!("cannot open the folder {}: {cause}", path.display()))
+            })?;
+            if !tops.contains(&PathBuf::from(&folder.path)) {
+                tops.push(PathBuf::from(&folder.path));
+            }
+            folders.push(folder);
+        }
+        Ok(Self {
+            opened: Arc::new(Opened { folders, compiled: Compiled::default() }),
+            tops: tops.into(),
+            hidden: false,
+            ignored: false,
+            roots: false,
+            largest_file: 8 << 20,
+        })
+    }
+
+    /// Also serves files and directories whose names start with a dot. `.git` counts as ignored too.
+    #[must_use]
+    pub fn with_hidden(self, hidden: bool) -> Self {
+        Self { hidden, ..self }
+    }
+
+    /// Also serves what git ignores.
+    #[must_use]
+    pub fn with_ignored(self, ignored: bool) -> Self {
+        Self { ignored, ..self }
+    }
+
+    /// Lets the roots of a client before 2026-07-28 narrow the folders. See
+    /// [`for_call`](Self::for_call).
+    #[must_use]
+    pub fn with_roots(self, roots: bool) -> Self {
+        Self { roots, ..self }
+    }
+
+    /// Sets the size of the largest file that is read whole. The default is 8 MiB.
+    #[must_use]
+    pub fn with_largest_file(self, bytes: u64) -> Self {
+        Self { largest_file: bytes, ..self }
+    }
+
+    /// The real paths of the folders.
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.tops
+    }
+}
+
+impl Folder {
+    fn open(given: &Path) -> io::Result<Self> {
+        let given = std::path::absolute(resolve::expand_home(given))?;
+        let real = dunce::canonicalize(&given)?;
+        let path = real.to_str().ok_or_else(|| io::Error::other("its path is not Unicode"))?;
+        Ok(Self {
+            handle: Arc::new(Dir::open_ambient_dir(&real, cap_std::ambient_authority())?),
+            path: path.into(),
+            // Without `..`, a path that leads through a link could name another directory.
+            alias: Some(resolve::tidy(&given))
+                .filter(|alias| dunce::canonicalize(alias).is_ok_and(|same| same == real))
+                .unwrap_or_else(|| real.clone()),
+            outer: Outer::of(&real),
+        })
+    }
+}
+
+impl fmt::Debug for Folders {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Folders").field(&self.tops).finish()
+    }
+}

@@ -1,0 +1,193 @@
+//! Changes that happen whole or not at all.
+
+use std::{
+    io::{self, Write},
+    path::Path,
+};
+
+use cap_std::fs::{Dir, Metadata, OpenOptions};
+
+use super::{Entry, FileError, Place, Problem, directory::Directory, ignores::IGNORE_FILE};
+use crate::token;
+
+impl Place {
+    /// Makes a new file. It never replaces one.
+    pub fn create_file(&self, bytes: &[u8]) -> Result<(), FileError> {
+        let create = || -> Result<(), Problem> {
+            let (name, handle) = (self.vacant_name()?, &*self.directory.handle);
+            let draft = Draft::write(handle, bytes, None)?;
+            rename_new(handle, &draft.name, handle, name)?;
+            sync(handle);
+            Ok(())
+        };
+        create().map_err(|problem| problem.at(&self.path))
+    }
+
+    /// Makes sure that it is a directory, with all those on the way.
+    pub fn create_directory(&self) -> Result<(), FileError> {
+        let create = || {
+            if self.entry.as_ref().is_some_and(|entry| !entry.is_dir()) {
+                return Err(Problem::Exists);
+            }
+            let mut directory = self.directory.clone();
+            for name in &self.missing {
+                check_changeable(&directory, name)?;
+                match directory.handle.create_dir(name) {
+                    Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error)?,
+                    _ => directory = directory.enter(name)?,
+                }
+            }
+            Ok(())
+        };
+        create().map_err(|problem| problem.at(&self.path))
+    }
+
+    fn vacant_name(&self) -> Result<&str, Problem> {
+        match &self.missing[..] {
+            [] => Err(Problem::Exists),
+            [name] => check_changeable(&self.directory, name).map(|()| name.as_str()),
+            _ => Err(Problem::NoParent),
+        }
+    }
+}
+
+impl Entry {
+    /// Says why [`replace`](Self::replace) would be refused, so that nobody is asked in vain.
+    pub fn check_replace(&self) -> Result<(), FileError> {
+        let real = self.real();
+        check_changeable(&real.parent, real.name()).map_err(|problem| self.fail(problem))?;
+        // A rename would get round the file's own permissions.
+        if real.metadata()?.permissions().readonly() {
+            return Err(self.fail(io::Error::other("it is read-only")));
+        }
+        #[cfg(unix)]
+        {
+            use rustix::fs::{Access, AtFlags, accessat};
+            accessat(&*real.parent.handle, real.name(), Access::WRITE_OK, AtFlags::empty())
+                .map_err(|error| self.fail(io::Error::from(error)))?;
+        }
+        Ok(())
+    }
+
+    /// Replaces the file's bytes if they are still `old`, and says whether they were.
+    ///
+    /// The file keeps its permissions and, where the system allows, its owner. A crash leaves the
+    /// old or the new bytes, whole.
+    pub fn replace(&self, old: &[u8], new: &[u8]) -> Result<bool, FileError> {
+        self.check_replace()?;
+        let real = self.real();
+        let (handle, like) = (&*real.parent.handle, real.metadata()?);
+        let draft = Draft::write(handle, new, Some(&like)).map_err(|error| self.fail(error))?;
+        // Compared after the slow part, to leave another writer the least time.
+        if real.read()? != old {
+            return Ok(false);
+        }
+        handle.rename(&draft.name, handle, real.name()).map_err(|error| self.fail(error))?;
+        sync(handle);
+        Ok(true)
+    }
+
+    /// Says why [`move_to`](Self::move_to) would be refused, so that nobody is asked in vain.
+    pub fn check_move(&self, to: &Place) -> Result<(), FileError> {
+        to.vacant_name().map_err(|problem| problem.at(&to.path))?;
+        let path = Path::new(&self.path);
+        let folders = &self.parent.folders.opened.folders;
+        if folders.iter().any(|folder| Path::new(&folder.path).starts_with(path)) {
+            return Err(self.fail(io::Error::other("a served folder cannot be moved")));
+        }
+        if Path::new(&to.path).starts_with(path) {
+            return Err(self.fail(io::Error::other("it cannot be moved into itself")));
+        }
+        check_changeable(&self.parent, self.name()).map_err(|problem| self.fail(problem))?;
+        // In another place, other rules would apply to what is left out here.
+        let mut unchecked = vec![self.clone()];
+        while let Some(entry) = unchecked.pop() {
+            if entry.is_dir() && !entry.is_link() {
+                let listed = entry.listed()?;
+                if !listed.complete {
+                    return Err(self.fail(Problem::Protected));
+                }
+                unchecked.extend(listed.entries.into_iter().filter(Self::is_dir));
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves it, unless something is there, or it is a directory that holds what is not served.
+    pub fn move_to(&self, to: &Place) -> Result<(), FileError> {
+        self.check_move(to)?;
+        let rename = || -> Result<(), Problem> {
+            rename_new(&self.parent.handle, self.name(), &to.directory.handle, to.vacant_name()?)?;
+            sync(&to.directory.handle);
+            Ok(())
+        };
+        rename().map_err(|problem| problem.at(&to.path))
+    }
+}
+
+/// Whoever could change the rules could read what they leave out.
+fn check_changeable(directory: &Directory, name: &str) -> Result<(), Problem> {
+    let guards = !directory.folders.ignored && name.eq_ignore_ascii_case(IGNORE_FILE);
+    if guards { Err(Problem::Protected) } else { Ok(()) }
+}
+
+/// A file under a hidden name, which is removed unless it has been renamed.
+struct Draft<'a> {
+    directory: &'a Dir,
+    name: String,
+}
+
+impl<'a> Draft<'a> {
+    fn write(directory: &'a Dir, bytes: &[u8], like: Option<&Metadata>) -> io::Result<Self> {
+        let name = format!(".rondo-{}.tmp", token::random());
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        cap_std::fs::OpenOptionsExt::mode(&mut options, like.map_or(0o666, |_| 0o600));
+        let mut file = directory.open_with(&name, options.write(true).create_new(true))?;
+        let draft = Self { directory, name };
+        file.write_all(bytes)?;
+        if let Some(like) = like {
+            #[cfg(unix)]
+            {
+                use cap_std::fs::MetadataExt;
+                // Only root may give a file away, but a member of its group may keep that.
+                std::os::unix::fs::fchown(&file, None, Some(like.gid())).ok();
+                std::os::unix::fs::fchown(&file, Some(like.uid()), None).ok();
+            }
+            file.set_permissions(like.permissions())?;
+        }
+        file.sync_all()?;
+        Ok(draft)
+    }
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        self.directory.remove_file(&self.name).ok();
+    }
+}
+
+/// Makes a rename last through a power cut, on systems that can. It has happened either way.
+fn sync(directory: &Dir) {
+    directory.open(".").and_then(|directory| directory.sync_all()).ok();
+}
+
+/// A rename that fails if the new name is taken.
+fn rename_new(from: &Dir, old: &str, to: &Dir, new: &str) -> io::Result<()> {
+    #[cfg(any(target_os = "linux", target_vendor = "apple"))]
+    {
+        use rustix::{fs::RenameFlags, io::Errno};
+        match rustix::fs::renameat_with(from, old, to, new, RenameFlags::NOREPLACE) {
+            // Some file systems, such as NFS, lack the flag.
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {}
+            done => return Ok(done?),
+        }
+    }
+    if !from.symlink_metadata(old)?.is_dir() {
+        return from.hard_link(old, to, new).and_then(|()| from.remove_file(old));
+    }
+    if to.symlink_metadata(new).is_ok() {
+        return Err(io::ErrorKind::AlreadyExists.into());
+    }
+    from.rename(old, to, new)
+}
