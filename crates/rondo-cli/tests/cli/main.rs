@@ -5,6 +5,8 @@ mod config;
 mod everything;
 mod output;
 mod questions;
+#[cfg(unix)]
+mod serve;
 mod support;
 #[cfg(unix)]
 mod terminal;

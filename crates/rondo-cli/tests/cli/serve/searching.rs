@@ -1,0 +1,89 @@
+use std::sync::mpsc;
+
+use rondo_mcp::{Value, json};
+
+use super::{Folder, reading::pages};
+
+#[tokio::test]
+async fn grep_finds_lines_by_its_options() {
+    let long = format!("{}needle{}", "é".repeat(900), "x".repeat(900));
+    let folder = Folder::with(&[
+        ("a.rs", "one\nfn main() {}\nthree\n"),
+        ("binary", "\0fn main"),
+        ("long.js", &long),
+        ("src/b.rs", "FN other\n"),
+        ("src/c.txt", "fn text"),
+    ]);
+    let served = folder.serve(&[]).await;
+    for (arguments, expected) in [
+        (json!({ "pattern": r"fn \w+" }), "a.rs:2:fn main() {}\nsrc/c.txt:1:fn text"),
+        (
+            json!({ "pattern": "fn", "path": "src", "glob": "*.rs", "ignoreCase": true }),
+            "src/b.rs:1:FN other",
+        ),
+        (json!({ "pattern": "fn", "excludePatterns": ["src"] }), "a.rs:2:fn main() {}"),
+        (
+            json!({ "pattern": "n() {", "literal": true, "context": 1 }),
+            "a.rs-1-one\na.rs:2:fn main() {}\na.rs-3-three",
+        ),
+    ] {
+        assert_eq!(served.text("grep", arguments).await, expected);
+    }
+    let cut = served.text("grep", json!({ "pattern": "needle" })).await;
+    assert!(cut.len() < 600 && cut.contains(":1:[...]é") && cut.contains("needle"), "{cut}");
+    served.fails("grep", json!({ "pattern": "(" }), "unclosed group").await;
+    served.fails("grep", json!({ "pattern": "fn", "path": "binary" }), "is not text").await;
+    served.fails("search_files", json!({ "path": ".", "pattern": "{a" }), "{a").await;
+}
+
+fn leaves(nodes: &Value, prefix: &str) -> Vec<String> {
+    let paths = nodes.as_array().unwrap().iter().flat_map(|node| {
+        let path = format!("{prefix}{}", node["name"].as_str().unwrap());
+        node.get("children").map_or(vec![path.clone()], |inner| leaves(inner, &format!("{path}/")))
+    });
+    paths.collect()
+}
+
+#[tokio::test]
+async fn long_results_are_cut_and_their_pages_add_up_to_the_whole() {
+    let names: Vec<_> =
+        (0..300).map(|n| format!("d{}/e{}/file-{n:03}", n / 150, n / 100)).collect();
+    let folder = Folder::with(&names.iter().map(|name| (&**name, "hit\n")).collect::<Vec<_>>());
+    let served = folder.serve(&["--result-bytes", "1024"]).await;
+    let all = async |tool, arguments| {
+        let pages = pages(&served, tool, arguments).await;
+        assert!(pages.len() > 1, "{tool}");
+        pages
+    };
+    let found = all("search_files", json!({ "path": ".", "pattern": "**/file-*" })).await;
+    assert_eq!(found.join("\n"), names.join("\n"));
+    let found = all("grep", json!({ "pattern": "hit", "limit": 7 })).await;
+    assert_eq!(found.join("\n").replace(":1:hit", ""), names.join("\n"));
+    let listed = all("list_directory", json!({ "path": "d0/e0" })).await;
+    assert_eq!(listed.join("\n").replace("[FILE] ", "d0/e0/"), names[..100].join("\n"));
+    let trees = all("directory_tree", json!({ "path": "." })).await;
+    let mut seen: Vec<_> =
+        trees.iter().flat_map(|tree| leaves(&tree.parse().unwrap(), "")).collect();
+    seen.dedup();
+    assert_eq!(seen, names);
+}
+
+#[tokio::test]
+async fn grep_loses_nothing_when_it_finds_more_than_it_can_hold_ahead() {
+    let lines = "a line that matches\n".repeat(20_000);
+    let folder = Folder::with(&[("a", &lines), ("b", &lines), ("c", "one that matches")]);
+    let served = folder.serve(&[]).await;
+    let found = served.text("grep", json!({ "pattern": "matches", "offset": 39_999 })).await;
+    assert_eq!(found, "b:20000:a line that matches\nc:1:one that matches");
+}
+
+#[tokio::test]
+async fn a_long_walk_reports_progress() {
+    let folder = Folder::with(&[]);
+    (0..4200).for_each(|n| folder.write(&format!("{}/{n}", n % 4), ""));
+    let served = folder.serve(&[]).await;
+    let (sender, reports) = mpsc::channel();
+    let search = served.client.call("search_files", json!({ "path": ".", "pattern": "**/x" }));
+    search.on_progress(move |report| sender.send(report.progress).unwrap()).await.unwrap();
+    assert_eq!(reports.try_iter().collect::<Vec<_>>(), [2048.0, 4096.0]);
+}
