@@ -213,7 +213,8 @@ impl Server {
         self
     }
 
-    /// Wraps every request, known or not. The first one added is the outermost.
+    /// Wraps every request of 2026-07-28, known or not, and its like in earlier revisions, where
+    /// `resources/subscribe` is shown as a listen. The first one added is the outermost.
     ///
     /// It may refuse the request, answer it itself, or change the reply. Like a handler it runs
     /// from the top in every round, may ask questions, and is dropped when a round ends with one.

@@ -216,6 +216,10 @@ fn write_change(out: &mut Vec<u8>, change: &Change, id: Option<&RequestId>) {
 
 /// Serves `subscriptions/listen`.
 pub(crate) async fn listen(cx: &Context) -> Result<Reply> {
+    if !cx.revision().is_modern() {
+        // It stands for a `resources/subscribe`, which the session holds now that it got this far.
+        return Ok(Reply::empty());
+    }
     let Some(outbox) = cx.0.origin.outbox() else {
         return Err(RpcError::invalid_request("A subscription needs a stream").into());
     };

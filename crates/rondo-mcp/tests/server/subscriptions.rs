@@ -156,3 +156,25 @@ async fn a_change_that_waited_on_a_lost_stream_goes_out_on_the_next() {
     assert_eq!(frame(&mut next).await.unwrap(), ":\n\n");
     assert!(frame(&mut next).await.unwrap().contains("resources/updated"));
 }
+
+#[tokio::test]
+async fn middleware_guards_the_subscriptions_of_both_eras() {
+    let server = server(&Probe::default()).middleware(async |cx, next| {
+        let params: Value = cx.params().decode()?;
+        if params["notifications"]["resourceSubscriptions"][0] == "notes://secret" {
+            return Err(rondo_mcp::RpcError::new(403, "forbidden").into());
+        }
+        next.run().await
+    });
+    let (catalog, mut pipe) = (server.catalog(), Pipe::agreed(server, "2025-11-25").await);
+    let subscribe = |uri| legacy(1, "resources/subscribe", json!({ "uri": uri }));
+    let new = listen("l", json!({ "resourceSubscriptions": ["notes://secret"] }));
+    for request in [new, subscribe("notes://secret")] {
+        assert_eq!(code(&pipe.exchange(request).await), 403);
+    }
+    assert_eq!(pipe.exchange(subscribe("notes://z")).await["result"], json!({}));
+    for uri in ["notes://secret", "notes://z"] {
+        catalog.announce(&Change::Resource(uri.into()));
+    }
+    assert_eq!(pipe.next().await["params"]["uri"], "notes://z");
+}

@@ -3,12 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use rondo_wire::{
-    RequestId, RpcError, downgrade, encode,
+    Message, RequestId, RpcError, downgrade, encode,
     model::{Cancelled, Change, ClientCapabilities, Initialized, LogLevel, Question},
     names::{meta, method},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 use tokio::sync::oneshot;
 
 use super::{Handshake, Session};
@@ -78,12 +78,28 @@ async fn change_session(cx: &Context) -> Result<Reply> {
         _ => {
             let change = Change::Resource(cx.params().decode::<Uri>()?.uri);
             match name {
-                method::SUBSCRIBE => session.subscription.add(cx, change).await?,
+                method::SUBSCRIBE => {
+                    pass_middleware(cx, &change).await?;
+                    session.subscription.add(cx, change).await?;
+                }
                 _ => session.subscription.remove(&change),
             }
         }
     }
     Ok(Reply::empty())
+}
+
+/// Shows middleware the listen that asks for the same change, so that one check covers all clients.
+async fn pass_middleware(cx: &Context, change: &Change) -> Result<(), RpcError> {
+    let Change::Resource(uri) = change else { return Ok(()) };
+    let params = json!({ "notifications": { "resourceSubscriptions": [uri] }, "_meta": cx.meta() });
+    let mut listen = Vec::new();
+    encode::call(&mut listen, Some(cx.id()), method::LISTEN, &params);
+    let Ok(Message::Request(listen)) = Message::parse(listen.into()) else {
+        return Err(RpcError::invalid_params("Invalid params: `_meta` is unreadable"));
+    };
+    let listen = Context::new(cx.0.engine.clone(), listen, cx.0.origin.clone(), cx.revision());
+    play(&listen).await.map(drop)
 }
 
 async fn initialize(cx: &Context, session: &Session) -> Result<Reply> {
