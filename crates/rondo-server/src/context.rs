@@ -196,6 +196,8 @@ impl Context {
     /// The least level of log messages that the client wants, if it wants any.
     pub fn log_level(&self) -> Option<LogLevel> {
         match self.params().log_level() {
+            // A subscription's stream carries only what it asked for.
+            _ if self.params().method() == method::LISTEN => None,
             Some(level) => serde_json::from_str(level).ok(),
             None => self.handshake().map(|handshake| handshake.log_level),
         }

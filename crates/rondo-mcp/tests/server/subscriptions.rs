@@ -178,3 +178,15 @@ async fn middleware_guards_the_subscriptions_of_both_eras() {
     }
     assert_eq!(pipe.next().await["params"]["uri"], "notes://z");
 }
+
+#[tokio::test]
+async fn a_listen_carries_no_log_message() {
+    let server = server(&Probe::default()).middleware(async |cx, next| {
+        cx.log(rondo_mcp::model::LogLevel::Error, "seen");
+        next.run().await
+    });
+    let mut request = listen("l", json!({}));
+    request["params"]["_meta"]["io.modelcontextprotocol/logLevel"] = "debug".into();
+    let first = Pipe::open(server).exchange(request).await;
+    assert_eq!(first["method"], "notifications/subscriptions/acknowledged");
+}
