@@ -269,3 +269,12 @@ async fn a_repeated_member_is_refused() {
         assert_eq!(code(&pipe.next().await), -32600, "{members}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_reader_has_the_whole_grace_for_the_last_answers() {
+    let mut pipe = Pipe::open(Probe::default().server());
+    pipe.send(call(1, "fill", json!({ "bytes": 1 << 20 }))).await;
+    tokio::io::AsyncWriteExt::shutdown(&mut pipe.input).await.unwrap();
+    tokio::time::sleep(std::time::Duration::from_secs(6)).await;
+    assert_eq!(text(&pipe.next().await).len(), 1 << 20);
+}

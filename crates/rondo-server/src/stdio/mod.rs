@@ -21,7 +21,7 @@ use crate::{
 const LARGEST_KEPT_BUFFER: usize = 1 << 20;
 /// What a deferred message is counted as, beyond its text.
 const DEFERRED_OVERHEAD: usize = 256;
-/// How long the last answers may take to be read, once every call has ended.
+/// How long the last answers may take to be read, beyond the grace that calls have.
 const LAST_WRITE: Duration = Duration::from_secs(2);
 
 impl Server {
@@ -123,9 +123,10 @@ async fn close_in_time(engine: Arc<Engine>, session: Arc<Session>, outbox: Arc<O
         () = session.ended.raised() => {}
         () = engine.server.shutdown.0.raised() => {}
     }
+    let deadline = tokio::time::sleep(engine.limits().shutdown_grace + LAST_WRITE);
     engine.close().await;
     outbox.close();
-    tokio::time::sleep(LAST_WRITE).await;
+    deadline.await;
 }
 
 async fn write(outbox: &Outbox, mut writer: impl AsyncWrite + Unpin) -> io::Result<()> {
