@@ -68,6 +68,8 @@ pub(crate) struct Outgoing<'a> {
     pub(crate) id: i64,
     pub(crate) method: &'a str,
     pub(crate) is_modern: bool,
+    /// The tool that is called, and its arguments that go into headers.
+    pub(crate) tool: Option<&'a str>,
     pub(crate) mirrored: &'a [ParamHeader],
     pub(crate) watch: &'a Arc<Watch>,
 }
@@ -174,8 +176,14 @@ impl Connection {
         limit: Duration,
     ) -> Result<RawResult> {
         let watch = &Watch::plain();
-        let request =
-            Outgoing { id: self.next_id(), method, is_modern: false, mirrored: &[], watch };
+        let request = Outgoing {
+            id: self.next_id(),
+            method,
+            is_modern: false,
+            tool: None,
+            mirrored: &[],
+            watch,
+        };
         let params = params.to_string();
         watch.within(limit, self.exchange(request, |out| out.splice(params.as_bytes()))).await
     }

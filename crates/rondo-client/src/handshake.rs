@@ -167,7 +167,7 @@ async fn probe(
     let mut may_retry = true;
     loop {
         let (id, method) = (connection.next_id(), method::DISCOVER);
-        let request = Outgoing { id, method, is_modern: true, mirrored: &[], watch };
+        let request = Outgoing { id, method, is_modern: true, tool: None, mirrored: &[], watch };
         let sent = connection.exchange(request, |params| {
             params.key("_meta").extend_from_slice(&connection.meta);
         });

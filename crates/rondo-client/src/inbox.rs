@@ -1,8 +1,9 @@
 //! Takes each message from the server to whoever waits for it.
 
-use std::sync::Arc;
+use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use rondo_wire::{
     Malformed, Message, Params, Request, RequestId, RpcError, encode,
     model::{Cancelled, Change},
@@ -169,7 +170,9 @@ impl Connection {
         self.context.spawn(async move {
             let reply = async {
                 let mut message = Vec::new();
-                match this.reply_to(params, owner.as_deref()).await {
+                let replying = AssertUnwindSafe(this.reply_to(params, owner.as_deref()));
+                let panicked = |_| Err(RpcError::internal("The client could not answer"));
+                match replying.catch_unwind().await.unwrap_or_else(panicked) {
                     Ok(result) => encode::result(&mut message, &id, &result),
                     Err(error) => encode::error(&mut message, Some(&id), &error),
                 }

@@ -253,7 +253,8 @@ impl Call {
         let params = self.params.as_ref().map_err(Clone::clone)?;
         let watch = &Watch::new(self.listeners.clone());
         let (id, is_modern) = (connection.next_id(), connection.is_modern());
-        let request = Outgoing { id, method: &self.method, is_modern, mirrored, watch };
+        let tool = self.tool.as_deref();
+        let request = Outgoing { id, method: &self.method, is_modern, tool, mirrored, watch };
         let exchange = connection.exchange(request, |out| {
             out.splice(params);
             out.splice(&self.resumed);

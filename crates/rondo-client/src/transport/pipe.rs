@@ -2,12 +2,14 @@
 
 use std::{
     io,
+    panic::AssertUnwindSafe,
     sync::Arc,
     task::{self, Poll, Waker, ready},
     time::Duration,
 };
 
 use bytes::{Buf, BytesMut};
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use rondo_wire::lines::{Lines, flatten};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -130,7 +132,11 @@ pub(super) async fn run(
     gone: impl Future<Output = ()>,
 ) -> String {
     let Transport::Pipe(pipe) = &connection.transport else { unreachable!("it has a reader") };
-    let mut reading = std::pin::pin!(read(connection, reader));
+    // The application's callbacks run in here. If one panics, calls must fail and not hang.
+    let reading = AssertUnwindSafe(read(connection, reader)).catch_unwind();
+    let mut reading = std::pin::pin!(reading.map(|outcome| {
+        outcome.unwrap_or_else(|_| Err(io::Error::other("a callback panicked")))
+    }));
     // On a task of its own, so that waking it does not poll the reader and the process too.
     let writing = connection.clone();
     let mut writing = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move {

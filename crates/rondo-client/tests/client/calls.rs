@@ -222,3 +222,17 @@ async fn closing_fails_open_calls_and_ends_the_stream() {
     assert_eq!(client.tools().await.unwrap_err(), Error::Closed);
     assert_eq!(peer.next().await, None);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_callback_that_panics_leaves_nobody_waiting() {
+    let builder = Client::builder()
+        .on_request(|_| async { panic!("in a handler") })
+        .on_notification(|_| panic!("in a callback"));
+    let (mut peer, client) = Peer::legacy(builder).await;
+    let call = spawn(client.call("t", ()));
+    peer.expect("tools/call").await;
+    peer.send(json!({ "id": 1, "method": "roots/list" })).await;
+    assert_eq!(peer.next().await.unwrap()["error"]["code"], -32603);
+    peer.notify("x/y", json!({})).await;
+    assert!(call.await.unwrap().unwrap_err().to_string().contains("panicked"));
+}

@@ -185,6 +185,8 @@ async fn names_and_arguments_are_mirrored_and_a_changed_schema_is_learnt() {
     assert_eq!(call.header("mcp-method"), Some("tools/call"));
     assert_eq!(call.header("mcp-name"), Some("=?base64?Z3LDtsOfZQ==?="));
     assert_eq!(call.header("mcp-param-note"), Some("=?base64?bGluZTEKbGluZTI=?="));
+    client.call("über", ()).await.unwrap_err();
+    assert_eq!(mock.seen("tools/call")[2].header("mcp-name"), Some("=?base64?w7xiZXI=?="));
     let tools = client.tools().await.unwrap();
     assert!(tools.len() == 1 && tools.skipped[0].contains("x-mcp-header"));
     assert!(matches!(client.call("bad", ()).await, Err(Error::Invalid(_))));

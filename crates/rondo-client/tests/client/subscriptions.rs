@@ -124,3 +124,26 @@ async fn a_subscription_survives_the_loss_of_an_old_session() {
     assert_eq!(changes.next().await, Some(Ok(Change::Resource("a:".into()))));
     assert_eq!((mock.seen("initialize").len(), mock.seen("resources/subscribe").len()), (2, 2));
 }
+
+#[tokio::test]
+async fn a_subscription_outlasts_a_restart_behind_a_proxy() {
+    let attempts = Mutex::new(0..);
+    let mock = Mock::start(move |seen| {
+        if seen.what() != "subscriptions/listen" {
+            return seen.modern();
+        }
+        let method = "notifications/subscriptions/acknowledged";
+        let params = json!({ "_meta": { ID: seen.body["id"] }, "notifications": filter("a:") });
+        let agreed = json!({ "jsonrpc": "2.0", "method": method, "params": params });
+        match attempts.lock().unwrap().next() {
+            Some(1) => Reply::new(502, "Bad Gateway"),
+            Some(2) => Reply::hang_up(),
+            _ => Reply::events(&format!("data: {agreed}\n\n")),
+        }
+    })
+    .await;
+    let client = Client::connect(&*mock.url).await.unwrap();
+    let mut changes = client.subscribe(filter("a:")).await.unwrap();
+    assert_eq!(changes.next().await, Some(Ok(Change::Tools)));
+    assert!(mock.seen("subscriptions/listen").len() >= 4);
+}

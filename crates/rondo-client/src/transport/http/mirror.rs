@@ -5,7 +5,7 @@ use http::{HeaderName, HeaderValue};
 use rondo_wire::{
     Message, Notification, Request, Revision,
     headers::{ParamHeader, encode_value},
-    names::header,
+    names::{header, method},
 };
 use serde_json::Value;
 
@@ -16,7 +16,7 @@ const METHOD: HeaderName = HeaderName::from_static(header::METHOD);
 const NAME: HeaderName = HeaderName::from_static(header::NAME);
 
 /// They are read from the finished message, by the same rules that a server checks them with:
-/// `Params::mirrored_name` alone decides what `Mcp-Name` is.
+/// `Params::mirrored_name` decides what `Mcp-Name` is.
 pub(super) fn headers(
     message: &Bytes,
     arguments: &[ParamHeader],
@@ -43,6 +43,15 @@ pub(super) fn headers(
         }
     }
     Ok(headers)
+}
+
+/// The same for a tool that mirrors no argument, without reading the message again.
+pub(super) fn of_call(tool: &str) -> Result<Vec<(HeaderName, HeaderValue)>> {
+    Ok(vec![
+        (PROTOCOL_VERSION, version(Revision::LATEST)),
+        (METHOD, const { HeaderValue::from_static(method::CALL_TOOL) }),
+        (NAME, encode_value(tool).parse().map_err(invalid)?),
+    ])
 }
 
 fn invalid(error: impl std::fmt::Display) -> Error {

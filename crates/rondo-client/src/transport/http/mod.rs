@@ -110,8 +110,11 @@ impl Http {
         request: &Outgoing<'_>,
         message: Bytes,
     ) -> Result<RawResult> {
-        let mirrored =
-            if request.is_modern { mirror::headers(&message, request.mirrored)? } else { vec![] };
+        let mirrored = match request.tool {
+            _ if !request.is_modern => Vec::new(),
+            Some(tool) if request.mirrored.is_empty() => mirror::of_call(tool)?,
+            _ => mirror::headers(&message, request.mirrored)?,
+        };
         let is_initialize = request.method == method::INITIALIZE;
         let response = self.send(connection, message, &mirrored, Some(request.watch)).await?;
         if !response.status().is_success() {

@@ -213,7 +213,9 @@ impl Origin {
             }
             None => Box::new(stream.into_inner()),
         };
-        let (sender, driver) = http1::handshake(TokioIo::new(stream)).await?;
+        // Head and body go out of one buffer, as a plain write costs the kernel less.
+        let (sender, driver) =
+            http1::Builder::new().writev(false).handshake(TokioIo::new(stream)).await?;
         Ok(Link { sender, driver: Some(Box::new(driver)) })
     }
 
