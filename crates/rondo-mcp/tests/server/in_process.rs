@@ -1,7 +1,7 @@
 //! A client and a server in one process.
 
 use rondo_mcp::{
-    Revision, Server, Tool, Value,
+    Revision, Server, State,
     client::{Client, in_process},
     json, tool,
 };
@@ -21,13 +21,15 @@ async fn one_call_connects_in_every_revision() {
     }
 }
 
+struct Ledger;
+
+/// Needs state that the server is not given.
+#[tool]
+async fn book(_ledger: State<Ledger>) {}
+
 #[tokio::test]
 async fn a_server_that_cannot_start_says_why() {
-    let server = Server::new("sums", "1").tool(Tool::with_schema(
-        "no spaces",
-        json!({ "type": "object" }),
-        |_, _: Value| async { "" },
-    ));
+    let server = Server::new("sums", "1").tool(book::tool());
     let error = Client::connect(in_process(server)).await.unwrap_err();
-    assert!(error.to_string().contains("no spaces"), "{error}");
+    assert!(error.to_string().contains("Ledger"), "{error}");
 }
