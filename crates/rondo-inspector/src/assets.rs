@@ -5,6 +5,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
+use crate::http::SITE;
+
 macro_rules! files {
     ($($path:literal,)*) => {
         &[$((concat!("/", $path), include_str!(concat!("../web/", $path))),)*]
@@ -33,6 +35,7 @@ const FILES: &[(&str, &str)] = files![
     "sections/tasks.js",
     "sections/template.js",
     "sections/tools.js",
+    "splitter.js",
     "styles/controls.css",
     "styles/layout.css",
     "styles/parts.css",
@@ -57,7 +60,7 @@ pub(crate) fn get(path: &str, port: u16) -> Option<Response> {
     // Trusted types with no policy: no string can ever be written into the page as markup.
     let policy = format!(
         "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
-         img-src 'self' data:; media-src data:; frame-src http://*.localhost:{port}; \
+         img-src 'self' data:; media-src data:; frame-src http://*.{SITE}:{port}; \
          frame-ancestors 'none'; base-uri 'none'; form-action 'none'; \
          require-trusted-types-for 'script'; trusted-types 'none'"
     );

@@ -1,8 +1,14 @@
 //! Who may ask what of the backend.
 //!
-//! The page is at `127.0.0.1` or `localhost`, and each sandbox at a name under `localhost`.
+//! The page is at `rondo.localhost`, and each sandbox at a name under that. They are then different
+//! origins of one site, so a view keeps its storage in browsers that deny it to third parties, and
+//! sees no cookies of other local programs.
 
-use std::{io, sync::Arc};
+use std::{
+    io,
+    net::{Ipv4Addr, Ipv6Addr},
+    sync::Arc,
+};
 
 use axum::{
     Router,
@@ -13,19 +19,41 @@ use axum::{
     serve::ListenerExt,
 };
 use constant_time_eq::constant_time_eq;
+use futures_util::future::try_join_all;
 use rondo_mcp::serde_json;
 use serde::de::DeserializeOwned;
 use tokio::net::TcpListener;
 
 use crate::{App, assets, session};
 
+pub(crate) const SITE: &str = "rondo.localhost";
 const LARGEST_BODY: usize = 64 << 20;
 
 type Refusal = (StatusCode, String);
 
-pub(crate) async fn serve(listener: TcpListener, app: Arc<App>) -> io::Result<()> {
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    axum::serve(listener, Router::new().fallback(respond).with_state(app)).await
+/// Browsers try `::1` first for a name under `localhost`, so no other program may have it.
+pub(crate) async fn bind(wanted: u16) -> io::Result<(Vec<TcpListener>, u16)> {
+    let mut attempts = if wanted == 0 { 10 } else { 1 };
+    loop {
+        let first = TcpListener::bind((Ipv4Addr::LOCALHOST, wanted)).await?;
+        let port = first.local_addr()?.port();
+        attempts -= 1;
+        match TcpListener::bind((Ipv6Addr::LOCALHOST, port)).await {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse && attempts > 0 => {}
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => return Err(error),
+            // Any other error means that the machine has no IPv6.
+            second => return Ok(([first].into_iter().chain(second).collect(), port)),
+        }
+    }
+}
+
+pub(crate) async fn serve(listeners: Vec<TcpListener>, app: Arc<App>) -> io::Result<()> {
+    let router = Router::new().fallback(respond).with_state(app);
+    let serving = listeners.into_iter().map(|listener| {
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        axum::serve(listener, router.clone()).into_future()
+    });
+    try_join_all(serving).await.map(drop)
 }
 
 async fn respond(State(app): State<Arc<App>>, request: Request) -> Response {
@@ -33,6 +61,8 @@ async fn respond(State(app): State<Arc<App>>, request: Request) -> Response {
     for (name, value) in [
         (header::CACHE_CONTROL, "no-store"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        // A view that never yields then stalls neither the page nor another view.
+        (HeaderName::from_static("origin-agent-cluster"), "?1"),
         // With `no-referrer`, browsers would send the page's own requests with no origin.
         (header::REFERRER_POLICY, "same-origin"),
     ] {
@@ -49,12 +79,12 @@ async fn route(app: Arc<App>, request: Request) -> Result<Response, Refusal> {
     let host = host.filter(|host| !host.as_str().contains('@')).ok_or_else(missing)?;
     let path = request.uri().path().to_owned();
 
-    if let Some(name) = host.host().strip_suffix(".localhost") {
+    if let Some(name) = host.host().strip_suffix(SITE).and_then(|name| name.strip_suffix('.')) {
         let sandbox = app.sandboxes.get(name).filter(|_| path == "/");
         return sandbox.map(|sandbox| sandbox.page()).ok_or_else(missing);
     }
-    if !["127.0.0.1", "localhost"].contains(&host.host()) {
-        return Err(forbidden("Open the inspector at 127.0.0.1"));
+    if ![SITE, "127.0.0.1", "localhost"].contains(&host.host()) {
+        return Err(forbidden("Open the URL that `rondo inspect` printed"));
     }
     if request.method() == Method::GET {
         return assets::get(&path, host.port_u16().unwrap_or(80)).ok_or_else(missing);

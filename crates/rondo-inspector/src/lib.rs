@@ -24,7 +24,7 @@ mod sandbox;
 mod session;
 mod table;
 
-use std::{fmt, io, net::Ipv4Addr, sync::Arc};
+use std::{fmt, io, sync::Arc};
 
 use rondo_mcp::{
     Revision,
@@ -76,21 +76,21 @@ impl Inspector {
         self
     }
 
-    /// Listens on a port of 127.0.0.1, or on a free one for 0.
+    /// Listens on a port of loopback, or on a free one for 0.
     pub async fn bind(self, port: u16) -> io::Result<Listening> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
+        let (listeners, port) = http::bind(port).await?;
         let token = random_name();
-        let url = format!("http://{}/#{token}", listener.local_addr()?);
+        let url = format!("http://{}:{port}/#{token}", http::SITE);
         let (sessions, sandboxes, stopping, running) = Default::default();
         let app = Arc::new(App { inspector: self, token, sessions, sandboxes, stopping, running });
-        Ok(Listening { listener, url, app })
+        Ok(Listening { listeners, url, app })
     }
 }
 
 /// An inspector that has its port.
 #[must_use = "it answers nothing until it is served"]
 pub struct Listening {
-    listener: TcpListener,
+    listeners: Vec<TcpListener>,
     url: String,
     app: Arc<App>,
 }
@@ -103,10 +103,10 @@ impl Listening {
 
     /// Serves until `stop` ends, and then closes every connection to the server.
     pub async fn serve(self, stop: impl Future<Output = ()>) -> io::Result<()> {
-        let Self { listener, app, .. } = self;
+        let Self { listeners, app, .. } = self;
         let stop_sessions = app.stopping.clone().drop_guard();
         let outcome = tokio::select! {
-            outcome = http::serve(listener, app.clone()) => outcome,
+            outcome = http::serve(listeners, app.clone()) => outcome,
             () = stop => Ok(()),
         };
         drop(stop_sessions);

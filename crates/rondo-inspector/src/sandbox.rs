@@ -16,7 +16,10 @@ use rondo_mcp::{
     wire::names::method,
 };
 
-use crate::session::{Session, current_job};
+use crate::{
+    http::SITE,
+    session::{Session, current_job},
+};
 
 const MOST_VIEWS: usize = 256;
 const MOST_DOMAINS: usize = 64;
@@ -61,7 +64,7 @@ impl Session {
         let entry = self.app.sandboxes.add(sandbox, MOST_VIEWS, "views").map_err(Error::Invalid)?;
         let event = json!({
             "job": current_job(),
-            "name": entry.name,
+            "host": format!("{}.{SITE}", entry.name),
             "html": String::from_utf8_lossy(&html).trim_start_matches('\u{feff}'),
             "csp": approved,
             "dropped": dropped,

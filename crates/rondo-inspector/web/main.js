@@ -10,6 +10,7 @@ import { resourcesSection } from "./sections/resources.js";
 import { serverSection } from "./sections/server.js";
 import { tasksSection } from "./sections/tasks.js";
 import { toolsSection } from "./sections/tools.js";
+import { splitter } from "./splitter.js";
 import { reconnect, switches } from "./switches.js";
 import { themeButton } from "./theme.js";
 import { timelinePanel } from "./timeline/panel.js";
@@ -34,7 +35,7 @@ fill(
   document.body,
   h("header", "", logo, identity, ...switches(), themeButton()),
   h("main", "", sectionTabs.bar, trouble, questionDock(), ...bodies(sections)),
-  h("aside", "", panelTabs.bar, ...bodies(panels)),
+  h("aside", "", splitter(), panelTabs.bar, ...bodies(panels)),
 );
 
 on("connecting", () => {
@@ -55,13 +56,19 @@ on("closed", ({ cause }) => {
   fill(trouble, notice(cause));
 });
 
+/** @type {Record<string, string>} */
+const PLACES = {
+  "/": "main > :not([hidden]) [type=search]",
+  t: "aside > :not([hidden]) [type=search]",
+  q: ".question:not([hidden])",
+};
+
 addEventListener("keydown", (event) => {
   const { key, target, ctrlKey, metaKey, altKey } = event;
   const isTyping = target instanceof Element && target.matches("input, textarea, select");
   if (isTyping || ctrlKey || metaKey || altKey) return;
-  const search = { "/": "main", t: "aside" }[key];
-  const box = search && document.querySelector(`${search} > :not([hidden]) [type=search]`);
-  if (box instanceof HTMLInputElement) box.focus();
+  const place = Object.hasOwn(PLACES, key) && document.querySelector(PLACES[key]);
+  if (place instanceof HTMLElement) place.focus();
   else if (sections[Number(key) - 1]) sectionTabs.show(Number(key) - 1).focus();
   else if (key === "R") reconnect();
   else return;

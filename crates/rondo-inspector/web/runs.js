@@ -14,7 +14,8 @@ import {
   h,
   notice,
 } from "./dom.js";
-import { jsonBlock, pretty, text } from "./json.js";
+import { array, isObject, jsonBlock, pretty, text } from "./json.js";
+import { urlBody } from "./questions/bodies.js";
 import { command } from "./timeline/command.js";
 
 /**
@@ -23,6 +24,7 @@ import { command } from "./timeline/command.js";
  */
 
 const KEPT_RUNS = 3;
+const MOST_PAGES = 10;
 
 export function runs() {
   const element = h("div", "stack");
@@ -110,9 +112,7 @@ function run(work, companion) {
         result(given),
       ),
     (error) =>
-      error.cancelled
-        ? end("Cancelled", "", error)
-        : end("Failed", "bad", error, notice(explain(error))),
+      error.cancelled ? end("Cancelled", "", error) : end("Failed", "bad", error, failure(error)),
   );
 
   async function close() {
@@ -122,4 +122,10 @@ function run(work, companion) {
     element.remove();
   }
   return { element, close, isOver: () => isOver };
+}
+
+function failure(/** @type {Json} */ error) {
+  const pages = array(error.data?.elicitations).filter(isObject).slice(0, MOST_PAGES);
+  const links = pages.flatMap((page) => [h("p", "", text(page.message)), urlBody(page)]);
+  return h("div", "stack", notice(explain(error)), ...links);
 }

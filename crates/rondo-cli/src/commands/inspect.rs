@@ -10,7 +10,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The port on 127.0.0.1 [default: a free one]
+    /// The port on loopback [default: a free one]
     #[arg(long, default_value_t = 0, hide_default_value = true)]
     port: u16,
     /// Print the page's URL, and open no browser
@@ -38,6 +38,7 @@ impl Args {
 
         let url = listening.url().to_owned();
         output::note(&format!("Listening on {url}"));
+        output::note("If your browser cannot find that host, put 127.0.0.1 in its place.");
         if !no_open {
             // Some browsers do not return until they are closed.
             std::thread::spawn(move || {

@@ -3,6 +3,7 @@
 mod arguments;
 mod config;
 mod everything;
+mod inspector;
 mod output;
 mod questions;
 #[cfg(unix)]

@@ -186,7 +186,7 @@ function labelled(name, schema, required, { element }) {
 }
 
 /**
- * The fields of an object. Members that the schema does not name are kept as they were written.
+ * The fields of an object.
  * @type {(schema: Json, place: Place) => Field}
  */
 export function members(schema, place) {
@@ -202,23 +202,15 @@ export function members(schema, place) {
       return { name, field };
     },
   );
-  /** @type {Json} */
-  let written = {};
   return {
     element,
     read() {
-      const all = [
-        ...Object.entries(written),
-        ...fields.map(({ name, field }) => [name, field.read()]),
-      ];
-      return Object.fromEntries(
-        [...new Map(/** @type {any} */ (all))].filter(([, value]) => value !== undefined),
-      );
+      const all = fields.map(({ name, field }) => [name, field.read()]);
+      return Object.fromEntries(all.filter(([, value]) => value !== undefined));
     },
     write(given) {
-      written = isObject(given) ? given : {};
-      for (const { name, field } of fields)
-        field.write(Object.hasOwn(written, name) ? written[name] : undefined);
+      const values = new Map(Object.entries(isObject(given) ? given : {}));
+      for (const { name, field } of fields) field.write(values.get(name));
     },
   };
 }

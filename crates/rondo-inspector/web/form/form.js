@@ -9,6 +9,12 @@ import { members } from "./fields.js";
 /** Past this many fields, nested objects are typed as JSON. */
 const MOST_FIELDS = 500;
 
+/** @type {(shown: any, typed: unknown) => boolean} */
+const keeps = (shown, typed) =>
+  isObject(typed)
+    ? isObject(shown) && Object.entries(typed).every(([name, value]) => keeps(shown[name], value))
+    : pretty(shown) === pretty(typed);
+
 /**
  * @param {object} options
  * @param {unknown} options.schema
@@ -37,8 +43,13 @@ export function schemaForm({ schema, action, onSubmit, memory, complete, buttons
   const toggle = button("Edit as JSON", swap, "quiet");
   function swap() {
     try {
-      if (isRaw()) fields.write(read());
-      else raw.value = pretty(read());
+      const values = read();
+      if (isRaw()) fields.write(values);
+      else raw.value = pretty(values);
+      const shown = fields.read();
+      const lost = Object.keys(values).find((name) => !keeps(shown[name], values[name]));
+      if (lost !== undefined)
+        throw new Error(`The form cannot show ${lost} as it is written here.`);
     } catch (error) {
       return fill(problem, notice(explain(error)));
     }

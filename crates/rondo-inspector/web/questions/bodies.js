@@ -21,7 +21,8 @@ export const formBody = ({ requestedSchema: schema }, reply) =>
 
 /**
  * Shows the whole address, and touches it only when the user does.
- * @type {Body}
+ * @param {Json} params
+ * @param {Reply} [reply] An old server can also name a page in an error, and then takes no answer.
  */
 export function urlBody(params, reply) {
   const url = webAddress(params.url);
@@ -29,18 +30,23 @@ export function urlBody(params, reply) {
     return h(
       "div",
       "stack",
-      textBlock(params.url),
+      textBlock(text(params.url)),
       notice("Only http and https pages are opened."),
     );
   }
-  const accept = () => reply({ action: "accept" }).catch(() => {});
+  const accept = () => reply?.({ action: "accept" }).catch(() => {});
   return h(
     "div",
     "stack",
     h("p", "", "This opens a page at ", h("strong", "", url.host)),
     textBlock(url.href),
     url.host.includes("xn--") && notice("This name has letters that may imitate others.", "warn"),
-    h("div", "bar", outsideLink(url, "Open and accept", accept), button("Accept only", accept)),
+    h(
+      "div",
+      "bar",
+      outsideLink(url, reply ? "Open and accept" : "Open", accept),
+      reply && button("Accept only", accept),
+    ),
   );
 }
 

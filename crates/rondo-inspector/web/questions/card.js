@@ -10,7 +10,9 @@ import { formBody, rootsBody, samplingBody, urlBody } from "./bodies.js";
 /** @typedef {import("../json.js").Json} Json */
 
 export function questionDock() {
-  const dock = h("div", { className: "dock", role: "region", ariaLabel: "Questions" });
+  const count = h("p", { className: "hint", role: "status" });
+  const dock = h("div", { className: "dock", role: "region", ariaLabel: "Questions" }, count);
+  const recount = () => fill(count, cards.size > 1 && `${cards.size} questions are open`);
   /** @type {Map<string, {close: () => void}>} */
   const cards = new Map();
   /** @type {Element | null} */
@@ -19,17 +21,20 @@ export function questionDock() {
   on("question", (event) => {
     const added = card(event);
     dock.append(added.element);
-    // Focus goes to the card and not to a control, where keys meant for elsewhere could answer.
-    if (!cards.size) {
+    // Only the user's own call moves the focus: to the card and not to a control, where keys that
+    // were meant for elsewhere could answer.
+    if (!cards.size && added.job !== undefined) {
       interrupted = document.activeElement;
       added.element.focus();
     }
     cards.set(event.question, added);
+    recount();
   });
   function settle(/** @type {string} */ id) {
     const hadFocus = dock.contains(document.activeElement);
     cards.get(id)?.close();
     cards.delete(id);
+    recount();
     const next = dock.querySelector(".question:not([hidden])") ?? interrupted;
     if (hadFocus && next instanceof HTMLElement) next.focus();
   }
@@ -109,7 +114,7 @@ function card(/** @type {Json} */ asked) {
     await view?.close();
     element.remove();
   }
-  return { element, close };
+  return { element, job, close };
 }
 
 /**

@@ -16,6 +16,7 @@ const KEYS = {
   "1 to 9": "Go to a section",
   "/": "Search it. ↑ ↓ choose, and Enter goes to the form",
   "Ctrl+Enter": "Send the form",
+  q: "Go to the open question. ↓ goes on to its form",
   t: "Filter the timeline or the log",
   "Shift+R": "Reconnect, which restarts a command",
 };

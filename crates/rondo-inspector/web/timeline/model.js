@@ -25,6 +25,7 @@ import { command } from "./command.js";
  * @property {number} [took]
  * @property {string} [method] Whose requests are its rounds.
  * @property {number} [job]
+ * @property {boolean} [isTask]
  * @property {() => string} [command]
  */
 
@@ -149,6 +150,11 @@ on("bridge", (event) => {
   const key = `view ${event.view}`;
   if (!owned.has(key)) owned.set(key, newGroup(`view ${event.uri}`, event.at, "bridge"));
   record(event, key, owned.get(key));
+});
+// A task's polls would push everything else out of sight.
+on("task", ({ job }) => {
+  const group = owned.get(job);
+  if (group && !group.isTask) Object.assign(group, { isTask: true, isOpen: false });
 });
 on("http", ({ at, method, status }) => note(at, `HTTP ${status} to a ${method}`, true));
 on("missed", ({ at, count }) => note(at, `${count} events came too fast, and were left out`, true));

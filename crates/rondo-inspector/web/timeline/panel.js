@@ -14,8 +14,10 @@ import { forget, timeline } from "./model.js";
 const timing = (/** @type {number | undefined} */ took) =>
   took === undefined ? "" : duration(took);
 
-function groupRow(/** @type {Group} */ { title, state, isOpen, rounds, took, messages }) {
-  const about = [rounds > 1 && `${rounds} rounds`, timing(took)].filter(Boolean).join(" · ");
+function groupRow(/** @type {Group} */ { title, state, isOpen, isTask, rounds, took, messages }) {
+  const about = [rounds > 1 && `${rounds} rounds`, isTask && "task", timing(took)]
+    .filter(Boolean)
+    .join(" · ");
   const hasParts = messages.length > 1;
   return h(
     "div",

@@ -73,13 +73,13 @@ export class View {
     open.add(this);
   }
 
-  #load(/** @type {Json} */ { name, html, csp, dropped, permissions, prefersBorder }) {
+  #load(/** @type {Json} */ { host, html, csp, dropped, permissions, prefersBorder }) {
     if (this.#closing) return;
     const features = Object.entries(FEATURES).filter(([key]) => permissions?.[key]);
     const allow = features.map(([, feature]) => feature).join("; ");
     this.granted = { csp, permissions: Object.fromEntries(features.map(([key]) => [key, {}])) };
     this.#resource = { html, sandbox: SANDBOX, allow, ...this.granted };
-    this.#origin = new URL(`http://${name}.localhost:${location.port}`).origin;
+    this.#origin = new URL(`http://${host}:${location.port}`).origin;
     this.frame.setAttribute("sandbox", SANDBOX);
     Object.assign(this.frame, { title: this.uri, allow, src: this.#origin });
     this.element.classList.toggle("borderless", prefersBorder === false);
