@@ -12,4 +12,5 @@ pages! {
     questions = "docs/questions.md",
     server = "docs/server.md",
     testing = "docs/testing.md",
+    views = "docs/views.md",
 }
