@@ -10,7 +10,7 @@ const { client, revision, call } = await connect(major, era, [url], () => {
 });
 
 const { tools } = await client.listTools();
-const { resources } = await client.listResources();
+const resources = (await client.listResources()).resources.filter(({ uri }) => /^file:/.test(uri));
 const { resourceTemplates } = await client.listResourceTemplates();
 const { completion } = await client.complete({
   ref: { type: "ref/resource", uri: resourceTemplates[0].uriTemplate },

@@ -20,7 +20,8 @@ async def main(era, url):
 
     mode = "auto" if era == "modern" else "legacy"
     async with Client(url, mode=mode, elicitation_callback=approve) as client:
-        resources = (await client.list_resources()).resources
+        listed = (await client.list_resources()).resources
+        resources = [resource for resource in listed if resource.uri.startswith("file:")]
         template = (await client.list_resource_templates()).resource_templates[0].uri_template
         reference = ResourceTemplateReference(type="ref/resource", uri=template)
         completed = await client.complete(reference, {"name": "path", "value": "my"})

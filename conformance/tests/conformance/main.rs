@@ -4,3 +4,4 @@ mod client;
 mod official_clients;
 mod output_schemas;
 mod server;
+mod skills;

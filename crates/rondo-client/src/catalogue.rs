@@ -96,8 +96,17 @@ impl Client {
 
     /// Every entry of any list that has pages. `key` is the member of a page that holds them.
     pub async fn list<T: DeserializeOwned>(&self, method: &str, key: &str) -> Result<Listing<T>> {
+        self.list_with(method, json!({}), key).await
+    }
+
+    pub(crate) async fn list_with<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        mut params: Value,
+        key: &str,
+    ) -> Result<Listing<T>> {
         let mut listing = Listing { items: Vec::new(), skipped: Vec::new() };
-        let (mut params, mut cursors, mut bytes) = (json!({}), HashSet::new(), 0);
+        let (mut cursors, mut bytes) = (HashSet::new(), 0);
         loop {
             let page = self.request(method, &params).await;
             // Cached pages may have led to a cursor that the server no longer knows.
@@ -204,7 +213,10 @@ fn read_page<T: DeserializeOwned>(
             Ok(item) => listing.items.push(item),
             Err(error) => {
                 let loose: Value = serde_json::from_str(entry.get()).unwrap_or_default();
-                listing.skip(loose["name"].as_str().unwrap_or(entry.get()), error);
+                listing.skip(
+                    loose["name"].as_str().or(loose["uri"].as_str()).unwrap_or(entry.get()),
+                    error,
+                );
             }
         }
     }

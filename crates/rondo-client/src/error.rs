@@ -36,6 +36,8 @@ pub enum Error {
     Protocol(String),
     /// The server asked a question that got no answer.
     Unanswered(String),
+    /// A file is not what its skill lists. The skill may have changed since.
+    Unverified(String),
     /// The client was closed.
     Closed,
 }
@@ -80,6 +82,7 @@ impl fmt::Display for Error {
             | Self::Disconnected(cause)
             | Self::Unauthorized(cause)
             | Self::Protocol(cause)
+            | Self::Unverified(cause)
             | Self::Unanswered(cause) => f.write_str(cause),
             Self::Http { status, body } => {
                 let colon = if body.is_empty() { "" } else { ": " };

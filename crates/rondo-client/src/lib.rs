@@ -16,6 +16,8 @@ mod inbox;
 mod questions;
 mod request;
 mod rounds;
+#[cfg(feature = "skills")]
+mod skills;
 mod subscription;
 mod target;
 mod transport;

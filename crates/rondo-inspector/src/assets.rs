@@ -32,6 +32,7 @@ const FILES: &[(&str, &str)] = files![
     "sections/prompts.js",
     "sections/resources.js",
     "sections/server.js",
+    "sections/skills.js",
     "sections/tasks.js",
     "sections/template.js",
     "sections/tools.js",

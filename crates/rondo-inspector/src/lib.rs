@@ -22,6 +22,7 @@ mod http;
 mod questions;
 mod sandbox;
 mod session;
+mod skills;
 mod table;
 
 use std::{fmt, io, sync::Arc};

@@ -65,6 +65,11 @@ pub(crate) enum Work {
         method: String,
         key: String,
     },
+    /// A file of the skill with this entry, verified.
+    SkillFile {
+        skill: Value,
+        uri: String,
+    },
     Task(String),
     /// Reports changes until it is cancelled.
     Watch(SubscriptionFilter),
@@ -224,6 +229,7 @@ impl Session {
             Work::Request { method, params } => self.request(&method, params.into()).await,
             Work::ViewCall { name, arguments } => self.call_for_view(&name, arguments).await,
             Work::List { method, key } => self.list(&method, &key).await,
+            Work::SkillFile { skill, uri } => self.skill_file(skill, &uri).await,
             Work::Task(id) => self.follow(&id).await,
             Work::Watch(filter) => self.watch(filter).await,
             Work::View(uri) => self.keep_sandbox(&uri).await,

@@ -8,6 +8,7 @@ import { questionDock } from "./questions/card.js";
 import { promptsSection } from "./sections/prompts.js";
 import { resourcesSection } from "./sections/resources.js";
 import { serverSection } from "./sections/server.js";
+import { skillsSection } from "./sections/skills.js";
 import { tasksSection } from "./sections/tasks.js";
 import { toolsSection } from "./sections/tools.js";
 import { splitter } from "./splitter.js";
@@ -20,6 +21,7 @@ const sections = [
   resourcesSection(),
   promptsSection(),
   tasksSection(),
+  skillsSection(),
   serverSection(),
 ];
 const panels = [timelinePanel(), logPanel()];

@@ -13,6 +13,7 @@
 //! | `client` | The client, as `rondo_mcp::client` |
 //! | `config` | The client, and reading the server lists of Claude, Cursor and VS Code |
 //! | `files` | Confined folders, as `rondo_mcp::folders`, and `Server::files` |
+//! | `skills` | The Skills extension: `Server::skills` and, with `client`, `Client::skills` |
 //! | `testing` | The test kit for servers, as `rondo_mcp::testing` |
 
 #[cfg(feature = "client")]
@@ -24,6 +25,8 @@ pub mod testing;
 
 pub use rondo_macros::{prompt, resource, tool};
 pub use rondo_server::*;
+#[cfg(feature = "skills")]
+pub use rondo_wire::skills::{Skill, SkillFile};
 pub use rondo_wire::{
     JsonObject, Notification, Params, RequestId, Revision, RpcError, Schema, model,
 };

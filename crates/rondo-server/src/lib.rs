@@ -25,6 +25,8 @@ mod output;
 mod reply;
 mod run;
 mod server;
+#[cfg(feature = "skills")]
+mod skills;
 mod stdio;
 pub mod store;
 mod subscriptions;
@@ -48,6 +50,8 @@ pub use limits::Limits;
 pub use output::{Json, PromptOutput, ResourceOutput, ToolOutput};
 pub use reply::Reply;
 pub use server::{IntoEntry, Server, Shutdown};
+#[cfg(feature = "skills")]
+pub use skills::Skills;
 pub use subscriptions::Subscriber;
 
 /// A future on the heap, as traits and stored handlers need them.

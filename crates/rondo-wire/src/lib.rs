@@ -20,6 +20,8 @@ mod raw;
 mod revision;
 mod scan;
 mod schema;
+#[cfg(feature = "skills")]
+pub mod skills;
 pub mod sse;
 mod template;
 

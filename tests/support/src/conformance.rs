@@ -42,18 +42,33 @@ pub fn server(url: &str, revision: &str, wanted: impl Fn(&str) -> bool) -> Vec<R
 pub fn client(program: &Path, revision: &str, wanted: impl Fn(&str) -> bool) -> Vec<Run> {
     // Given a whole set, the suite would start all its scenarios at once, and some measure time.
     let run_alone = |name: String| {
-        let results = tempfile::tempdir().expect("a temporary folder");
-        let output = run(npm_bin("conformance")
-            .args(["client", "--scenario", &name, "--spec-version", revision, "--force"])
-            .args(["--command", &format!("\"{}\"", program.display()), "--output-dir"])
-            .arg(results.path()));
-        let mut run = read_run(&results.path().join(&name), name, &output);
+        let (mut run, output) = client_scenario(program, revision, &name);
         if !output.status.success() {
             run.failures.push(String::from_utf8_lossy(&output.stderr).into_owned());
         }
         run
     };
     scenarios(revision, "client", wanted).into_iter().map(run_alone).collect()
+}
+
+/// Runs one client scenario, which need not be in a set, and also gives the suite's output.
+pub fn client_scenario(program: &Path, revision: &str, name: &str) -> (Run, Output) {
+    let results = tempfile::tempdir().expect("a temporary folder");
+    let output = run(npm_bin("conformance")
+        .args(["client", "--scenario", name, "--spec-version", revision, "--force"])
+        .args(["--command", &format!("\"{}\"", program.display()), "--output-dir"])
+        .arg(results.path()));
+    (read_run(&results.path().join(name), name.into(), &output), output)
+}
+
+/// Runs one server scenario, which need not be in a set.
+pub fn server_scenario(url: &str, revision: &str, name: &str) -> Run {
+    let results = tempfile::tempdir().expect("a temporary folder");
+    let output = run(npm_bin("conformance")
+        .args(["server", "--url", url, "--scenario", name, "--spec-version", revision, "--force"])
+        .arg("--output-dir")
+        .arg(results.path()));
+    read_run(&results.path().join(format!("server-{name}")), name.into(), &output)
 }
 
 /// Asserts that there are exactly `count` runs, and that each passed some check and neither failed

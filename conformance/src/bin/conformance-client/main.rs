@@ -68,6 +68,15 @@ async fn run(client: &Client, scenario: &str, context: &Value) -> Result {
                 client.prompt(&prompt.name, ()).await?;
             }
         }
+        "sep-2640-client-no-prefetch" => drop(client.skills().await?),
+        _ if scenario.starts_with("sep-2640-client-verify") => {
+            for skill in client.skills().await? {
+                client.load_skill(&skill).await?;
+                for file in skill.files().into_iter().flatten() {
+                    client.read_skill_file(&skill, &file.uri).await?;
+                }
+            }
+        }
         _ => call_every_tool(client).await?,
     }
     Ok(())

@@ -10,7 +10,7 @@ mod resources;
 mod tasks;
 mod tools;
 
-use rondo_mcp::{Result, Server};
+use rondo_mcp::{Result, Server, Skills};
 
 /// A PNG of one red pixel.
 const PICTURE: &[u8] = b"\x89PNG\x0d\x0a\x1a\x0a\
@@ -23,7 +23,8 @@ const SOUND: &[u8] =
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let server = Server::new("rondo-conformance", env!("CARGO_PKG_VERSION"));
+    let skills = Skills::open([concat!(env!("CARGO_MANIFEST_DIR"), "/skills")])?;
+    let server = Server::new("rondo-conformance", env!("CARGO_PKG_VERSION")).skills(skills);
     let parts = [tools::add, questions::add, prompts::add, resources::add, tasks::add, beyond::add];
     parts.iter().fold(server, |server, add| add(server)).run().await
 }

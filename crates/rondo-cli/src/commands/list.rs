@@ -27,6 +27,7 @@ enum Kind {
     Resources,
     Templates,
     Prompts,
+    Skills,
 }
 
 impl Args {
@@ -53,6 +54,12 @@ impl Args {
             Kind::Resources => self.show(client.resources().await, readable, |it| {
                 [it.uri, it.name, text(it.mime_type), text(it.description)]
             }),
+            Kind::Skills => {
+                self.show(client.skills().await, ["URI", "NAME", "FILES", "DESCRIPTION"], |it| {
+                    let files = it.files().map_or("dynamic".into(), |all| all.len().to_string());
+                    [it.uri(), it.name(), &files, it.description()].map(String::from)
+                })
+            }
             Kind::Templates => self.show(client.templates().await, readable, |it| {
                 [it.uri_template, it.name, text(it.mime_type), text(it.description)]
             }),

@@ -18,7 +18,7 @@ pub(crate) enum Command {
     Serve(serve::Args),
     /// Show a server's identity, revisions and capabilities
     Info(info::Args),
-    /// List a server's tools, resources, templates or prompts
+    /// List a server's tools, resources, templates, prompts or skills
     List(list::Args),
     /// Call a tool, and answer its questions
     Call(call::Args),

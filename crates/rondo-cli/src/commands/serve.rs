@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use rondo_files::{FileServer, Writing};
-use rondo_mcp::folders::Folders;
+use rondo_mcp::{Skills, folders::Folders};
 
 use crate::{
     failure::{Failure, Result},
@@ -12,13 +12,16 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The folders to serve
-    #[arg(value_name = "DIR", default_value = ".")]
+    /// The folders to serve [default: those of --skills, or else the current one]
+    #[arg(value_name = "DIR")]
     folders: Vec<PathBuf>,
     /// Offer the tools that write
     #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true)]
     #[arg(value_enum, default_missing_value = "ask")]
     write: Option<Write>,
+    /// Publish the skills in this folder
+    #[arg(long, value_name = "DIR")]
+    skills: Vec<PathBuf>,
     /// Also serve files and directories whose names start with a dot
     #[arg(long)]
     hidden: bool,
@@ -46,7 +49,8 @@ enum Write {
 
 impl Args {
     pub(super) async fn run(self) -> Result {
-        let folders = Folders::open(&self.folders)
+        let named = [&self.folders, &self.skills].into_iter().find(|paths| !paths.is_empty());
+        let folders = Folders::open(named.unwrap_or(&vec![".".into()]))
             .map_err(Failure::usage)?
             .with_hidden(self.hidden)
             .with_ignored(self.ignored)
@@ -57,6 +61,10 @@ impl Args {
             Some(Write::Always) => Writing::Always,
         };
         let server = FileServer::new(folders).writing(writing).result_bytes(self.result_bytes);
-        self.listen.run(server.into_server()).await
+        let mut server = server.into_server();
+        if !self.skills.is_empty() {
+            server = server.skills(Skills::open(&self.skills).map_err(Failure::usage)?);
+        }
+        self.listen.run(server).await
     }
 }

@@ -6,7 +6,7 @@
 //! comes to the very change that was shown.
 
 use parking_lot::Mutex;
-use rondo_mcp::{Context, Result, Server};
+use rondo_mcp::{Context, Result, Server, View};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,8 @@ use crate::{FileServer, Writing, call::Call, output::Text};
 /// A file that changes under this many questions in a row will not hold still.
 const MOST_QUESTIONS: usize = 4;
 const LARGEST_QUESTION: usize = 1 << 20;
+
+const VIEW: &str = "ui://files/review";
 
 /// Keeps two calls from both building on the same old content.
 #[derive(Default)]
@@ -39,7 +41,11 @@ enum Attempt {
 pub(super) fn prepare(server: Server) -> Server {
     // The journal keeps each question, and JSON's escapes make it longer.
     let room = 2 * MOST_QUESTIONS * LARGEST_QUESTION;
-    server.state(OneWriter::default()).limits(|limits| limits.state_bytes = room)
+    let script = concat!("<script type=\"module\">\n", include_str!("../../web/review.js"));
+    let page = include_str!("../../web/review.html")
+        .replace(r#"<script type="module" src="review.js">"#, script);
+    let view = View::new(VIEW, "review", page).description("Shows a change for approval");
+    server.view(view).state(OneWriter::default()).limits(|limits| limits.state_bytes = room)
 }
 
 pub(super) async fn make(cx: Context, change: Change) -> Result<Text> {
@@ -55,7 +61,7 @@ pub(super) async fn make(cx: Context, change: Change) -> Result<Text> {
         if asked == MOST_QUESTIONS {
             return Err("Nothing was changed: the file changed again after each approval".into());
         }
-        match cx.ask("approve", message).await {
+        match cx.ask("approve", message).view(VIEW).await {
             Ok(Approval { approve: true }) => (approved, asked) = (Some(fingerprint), asked + 1),
             _ => return Err("Nothing was changed: the user did not approve".into()),
         }

@@ -39,6 +39,8 @@ pub use error::{FileError, Problem};
 use ignores::{Compiled, Outer};
 pub use resolve::Place;
 pub use text::{Encoding, Excerpt};
+#[cfg(feature = "skills")]
+pub(crate) use uri::encode_path;
 pub use uri::path_of_uri;
 pub use walk::Walk;
 

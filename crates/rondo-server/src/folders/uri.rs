@@ -33,11 +33,11 @@ fn decode(uri: &str, has_drives: bool) -> Option<String> {
 }
 
 pub(super) fn uri_of(path: &str) -> String {
-    format!("file:///{}", encode(path).trim_start_matches('/'))
+    format!("file:///{}", encode_path(path).trim_start_matches('/'))
 }
 
 /// A path as part of a URI.
-pub(super) fn encode(path: &str) -> String {
+pub(crate) fn encode_path(path: &str) -> String {
     utf8_percent_encode(&path.replace(MAIN_SEPARATOR, "/"), ESCAPED).to_string()
 }
 

@@ -7,6 +7,7 @@ mod headers;
 mod lines;
 mod scan;
 mod schema;
+mod skills;
 mod spec_examples;
 mod templates;
 

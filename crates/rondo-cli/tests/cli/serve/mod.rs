@@ -1,17 +1,23 @@
 //! `rondo serve`, on real folders.
 
+mod approval;
 mod confinement;
+mod differential;
 mod notifications;
 mod official_clients;
+mod races;
 mod reading;
 mod roots;
 mod searching;
+mod skills;
+mod writing;
 
 use std::{fs, os::unix::fs::symlink, path::PathBuf};
 
 use rondo_mcp::{
     Value,
     client::{Builder, Client, Command},
+    json,
     model::ToolResult,
 };
 use rondo_test_support::PATIENCE;
@@ -37,6 +43,10 @@ impl Folder {
         let path = self.path.join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, bytes).unwrap();
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path.join(name)).unwrap()
     }
 
     fn link(&self, name: &str, target: &str) {
@@ -93,6 +103,10 @@ impl Served {
     async fn resource_names(&self) -> Vec<String> {
         self.client.resources().await.unwrap().into_iter().map(|resource| resource.name).collect()
     }
+}
+
+fn edit(path: &str, old: &str, new: &str) -> Value {
+    json!({ "path": path, "edits": [{ "oldText": old, "newText": new }] })
 }
 
 fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {

@@ -1,0 +1,153 @@
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use rondo_mcp::json;
+
+use super::{
+    Folder,
+    confinement::{NOT_SERVED, with_secrets},
+    edit, utf16,
+};
+
+const ALWAYS: &[&str] = &["--write=always"];
+
+#[tokio::test]
+async fn writes_keep_the_encoding_line_ends_and_permissions() {
+    let folder = Folder::with(&[]);
+    let served = folder.serve(ALWAYS).await;
+    let forms: [fn(&str) -> Vec<u8>; 5] = [
+        |text| text.into(),
+        |text| format!("\u{feff}{text}").into(),
+        |text| text.replace('\n', "\r\n").into(),
+        |text| utf16(&text.replace('\n', "\r\n"), u16::to_le_bytes),
+        |text| utf16(text, u16::to_be_bytes),
+    ];
+    let path = folder.at("é.sh");
+    for saved in forms {
+        folder.write("é.sh", saved("one\ntwo\nthree 🎈\n"));
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o750)).unwrap();
+        served.text("edit_file", edit("é.sh", "one\ntwo", "1\r\n1½\n2")).await;
+        assert_eq!(fs::read(&path).unwrap(), saved("1\n1½\n2\nthree 🎈\n"));
+        served.text("write_file", json!({ "path": "é.sh", "content": "all\nnew\n" })).await;
+        assert_eq!(fs::read(&path).unwrap(), saved("all\nnew\n"));
+        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o750);
+    }
+    assert_eq!(fs::read_dir(&folder.path).unwrap().count(), 1, "no draft is left");
+}
+
+#[tokio::test]
+async fn an_edit_changes_only_what_it_matches() {
+    let folder = Folder::with(&[]);
+    let served = folder.serve(ALWAYS).await;
+    for (before, old, new, after) in [
+        ("a\r\nb\nc\r\nd\n", "c", "$0", "a\r\nb\n$0\r\nd\n"),
+        ("a\r\nb\r\nc", "\nb\n", "\n", "a\r\nc"),
+        (
+            "if a:\n\tb()\n\tc()\nd\n",
+            "  b()\n  c()\n",
+            "  b()\n  e()\n",
+            "if a:\n\tb()\n\te()\nd\n",
+        ),
+        ("  a \r\n  b\r\nc", "a\nb", "a\n  x", "  a\r\n    x\r\nc"),
+        ("", "", "first", "first"),
+    ] {
+        folder.write("file", before);
+        served.text("edit_file", edit("file", old, new)).await;
+        assert_eq!(folder.read("file"), after, "{before:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_edit_that_matches_nowhere_or_twice_changes_nothing() {
+    let text = "aaa\n  x\n  y\n x\n y\nend\n";
+    let folder = Folder::with(&[("file", text)]);
+    folder.write("latin", b"caf\xe9");
+    let served = folder.serve(ALWAYS).await;
+    for (old, cause) in [
+        ("absent", "edit 2, \"absent\", matches nowhere"),
+        ("x", "more than once, first at line 2 and last at line 4"),
+        ("x\ny", "more than once, first at line 2 and last at line 4"),
+        ("aa", "more than once"),
+        ("", "is empty"),
+    ] {
+        let edits =
+            json!([{ "oldText": "end", "newText": "" }, { "oldText": old, "newText": "z" }]);
+        served.fails("edit_file", json!({ "path": "file", "edits": edits }), cause).await;
+        assert_eq!(folder.read("file"), text);
+    }
+    served.fails("edit_file", edit("latin", "caf", "t"), "\"latin\" is not text").await;
+    fs::set_permissions(folder.at("file"), fs::Permissions::from_mode(0o444)).unwrap();
+    served.fails("edit_file", edit("file", "end", "z"), "read-only").await;
+}
+
+#[tokio::test]
+async fn edits_at_the_same_time_all_count() {
+    let lines = |word: &str| (0..24).map(|n| format!("<{word} {n}>\n")).collect::<String>();
+    let folder = Folder::with(&[("file", &lines("old"))]);
+    let served = folder.serve(ALWAYS).await;
+    let calls = (0..24).map(|n| {
+        let change = edit("file", &format!("<old {n}>"), &format!("<new {n}>"));
+        served.client.call("edit_file", change).into_future()
+    });
+    calls.collect::<tokio::task::JoinSet<_>>().join_all().await;
+    assert_eq!(folder.read("file"), lines("new"));
+}
+
+#[tokio::test]
+async fn a_move_never_replaces_anything() {
+    let folder = Folder::with(&[("a", "a"), ("b", "b"), ("full/c", "c")]);
+    fs::create_dir(folder.at("empty")).unwrap();
+    folder.link("link", "b");
+    folder.link("dangling", "nothing");
+    let served = folder.serve(ALWAYS).await;
+    let r#move = |from: &str, to: &str| json!({ "source": from, "destination": to });
+    for (from, to, cause) in [
+        ("a", "b", "exists already"),
+        ("a", "link", "exists already"),
+        ("a", "dangling", "cannot be changed"),
+        ("full", "empty", "exists already"),
+        ("full", "full/in", "into itself"),
+        ("a", "missing/a", "directory that does not exist"),
+        ("missing", "new", "does not exist"),
+        (".", "new", "served folder"),
+    ] {
+        served.fails("move_file", r#move(from, to), cause).await;
+    }
+    served.text("move_file", r#move("link", "renamed")).await;
+    served.text("move_file", r#move("full", "empty/full")).await;
+    served.text("edit_file", edit("renamed", "b", "through the link")).await;
+    let texts = ["a", "b", "empty/full/c"].map(|name| folder.read(name));
+    assert_eq!(texts, ["a", "through the link", "c"]);
+    assert!(folder.path.join("renamed").is_symlink());
+}
+
+#[tokio::test]
+async fn what_cannot_be_read_cannot_be_written_or_uncovered() {
+    let folder = with_secrets();
+    let snapshot = || {
+        let mut find = std::process::Command::new("find");
+        find.arg(folder.at("..")).args(["-printf", "%p %s %T@\n"]).output().unwrap().stdout
+    };
+    let before = snapshot();
+    let served = folder.serve(ALWAYS).await;
+    let absent = [".new", "new.log", "build/new", "new/.git/hooks", "../new", "to-parent/new"];
+    for path in NOT_SERVED.iter().chain(&absent) {
+        for (tool, arguments) in [
+            ("write_file", json!({ "path": path, "content": "x" })),
+            ("edit_file", edit(path, "secret", "x")),
+            ("create_directory", json!({ "path": path })),
+            ("move_file", json!({ "source": path, "destination": "uncovered" })),
+            ("move_file", json!({ "source": "open.txt", "destination": path })),
+        ] {
+            served.fails(tool, arguments, "served").await;
+        }
+    }
+    let holds_more = json!({ "source": "sub", "destination": "uncovered" });
+    served.fails("move_file", holds_more, "uncover").await;
+
+    let served = folder.serve(&["--write=always", "--hidden"]).await;
+    served.fails("write_file", json!({ "path": ".gitignore", "content": "" }), "uncover").await;
+    served
+        .fails("move_file", json!({ "source": ".gitignore", "destination": "x" }), "uncover")
+        .await;
+    assert!(!before.is_empty() && snapshot() == before);
+}
