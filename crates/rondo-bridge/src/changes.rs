@@ -1,0 +1,199 @@
+//! Change notifications, and whatever else a server sends outside any request.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use rondo_mcp::{
+    Context, Params, Result, RpcError, Subscriber,
+    client::Error,
+    model::{Change, SubscriptionFilter},
+    wire::names::method,
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    link::{Link, Live},
+    route,
+    user::User,
+};
+
+/// Those of a user's clients that watch one server. They outlast its children.
+#[derive(Default)]
+pub(crate) struct Watchers {
+    by_change: Mutex<HashMap<Change, Watched>>,
+    last_id: AtomicU64,
+}
+
+#[derive(Default)]
+struct Watched {
+    /// Each with what it puts before the server's URIs.
+    subscribers: HashMap<u64, (Subscriber, String)>,
+    /// The one subscription upstream that serves them all.
+    feed: Option<AbortOnDropHandle<()>>,
+}
+
+/// One client's watch, until it is dropped.
+pub(crate) struct Watch {
+    link: Arc<Link>,
+    change: Change,
+    id: u64,
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        let mut all = self.link.watchers.by_change.lock();
+        if let Some(watched) = all.get_mut(&self.change)
+            && watched.subscribers.remove(&self.id).is_some()
+            && watched.subscribers.is_empty()
+        {
+            all.remove(&self.change);
+        }
+    }
+}
+
+/// Subscribes a client to a change on each server that it concerns.
+pub(crate) async fn watch(
+    user: Arc<User>,
+    cx: Context,
+    change: Change,
+    subscriber: Subscriber,
+) -> Result<Vec<Watch>> {
+    let (links, change, alias) = match change {
+        Change::Resource(uri) => {
+            let (links, own) = route::owners(&user, &cx, &uri).await;
+            (links, Change::Resource(own.into()), uri[..uri.len() - own.len()].to_owned())
+        }
+        list => (user.links.iter().collect(), list, String::new()),
+    };
+    let is_list = !matches!(change, Change::Resource(_));
+    let watches = links.into_iter().map(|link| async {
+        let live = link.live_soon(&cx).await;
+        let watch = link.add_watch(change.clone(), subscriber.clone(), alias.clone());
+        let is_fed = async { link.feed(&*live?, &change).await }.await;
+        // A server that is late announces its lists, and a session gets its logs this way.
+        let stays = is_list && (link.backend.prefix.is_some() || !cx.revision().is_modern());
+        match is_fed {
+            Ok(true) => Ok(watch),
+            _ if stays => Ok(watch),
+            Ok(false) => Err(RpcError::method_not_found(cx.params().method())),
+            Err(error) => Err(link.backend.fail(&cx, error)),
+        }
+    });
+    let (made, refused): (Vec<_>, Vec<_>) =
+        join_all(watches).await.into_iter().partition(Result::is_ok);
+    let kept = if made.is_empty() { refused } else { made };
+    Ok(kept.into_iter().collect::<Result<_, _>>()?)
+}
+
+impl Watchers {
+    /// Whether a client would miss a change if the server were let go. The lists of a child cannot
+    /// change while there is none.
+    pub(crate) fn are_waiting(&self, is_child: bool) -> bool {
+        let all = self.by_change.lock();
+        let needed =
+            all.iter().filter(|(change, _)| !is_child || matches!(change, Change::Resource(_)));
+        let mut subscribers = needed.flat_map(|(_, watched)| watched.subscribers.values());
+        subscribers.any(|(subscriber, _)| subscriber.is_listening())
+    }
+
+    pub(crate) fn pause(&self) {
+        self.by_change.lock().values_mut().for_each(|watched| watched.feed = None);
+    }
+
+    fn each(&self, change: &Change, visit: impl Fn(&Subscriber, &str)) {
+        let all = self.by_change.lock();
+        let subscribers = all.get(change).into_iter().flat_map(|one| one.subscribers.values());
+        subscribers.for_each(|(subscriber, alias)| visit(subscriber, alias));
+    }
+
+    /// `happened` may name a part of the resource that is `watched`.
+    fn announce(&self, watched: &Change, happened: &Change) {
+        self.each(watched, |subscriber, alias| {
+            subscriber.notify(match happened {
+                Change::Resource(uri) => Change::Resource(format!("{alias}{uri}")),
+                list => list.clone(),
+            });
+        });
+    }
+}
+
+impl Link {
+    fn add_watch(self: &Arc<Self>, change: Change, subscriber: Subscriber, alias: String) -> Watch {
+        let id = self.watchers.last_id.fetch_add(1, Relaxed);
+        let mut all = self.watchers.by_change.lock();
+        all.entry(change.clone()).or_default().subscribers.insert(id, (subscriber, alias));
+        Watch { link: self.clone(), change, id }
+    }
+
+    /// Subscribes upstream unless that is done, and says whether the server agreed.
+    async fn feed(self: &Arc<Self>, live: &Live, change: &Change) -> Result<bool, Error> {
+        let is_fed = |watched: &Watched| watched.feed.as_ref().is_some_and(|f| !f.is_finished());
+        if self.watchers.by_change.lock().get(change).is_some_and(is_fed) {
+            return Ok(true);
+        }
+        let mut filter = SubscriptionFilter::default();
+        match change {
+            Change::Tools => filter.tools_list_changed = true,
+            Change::Prompts => filter.prompts_list_changed = true,
+            Change::Resource(uri) => filter.resource_subscriptions.push(uri.clone()),
+            _ => filter.resources_list_changed = true,
+        }
+        let patience = self.backend.shared.settings.patience;
+        let subscribing = tokio::time::timeout(patience, live.client.subscribe(filter));
+        let mut subscription = subscribing.await.map_err(|_| Error::Timeout(patience))??;
+        if subscription.accepted().changes().next().is_none() {
+            return Ok(false);
+        }
+        let (link, watched) = (Arc::downgrade(self), change.clone());
+        let feed = AbortOnDropHandle::new(tokio::spawn(async move {
+            while let (Some(Ok(happened)), Some(link)) = (subscription.next().await, link.upgrade())
+            {
+                link.forget_lists(happened.method());
+                link.watchers.announce(&watched, &happened);
+            }
+        }));
+        if let Some(watched) = self.watchers.by_change.lock().get_mut(change)
+            && !is_fed(watched)
+        {
+            watched.feed = Some(feed);
+        }
+        Ok(true)
+    }
+
+    /// Subscribes on a new child or session, where anything may be different.
+    pub(crate) fn resume_watching(self: &Arc<Self>, live: &Arc<Live>) {
+        for change in Vec::from_iter(self.watchers.by_change.lock().keys().cloned()) {
+            let (link, live) = (self.clone(), live.clone());
+            tokio::spawn(async move {
+                link.feed(&live, &change).await.ok();
+                link.watchers.announce(&change, &change);
+            });
+        }
+    }
+
+    /// Takes a notification that names no request.
+    pub(crate) fn notice(&self, notification: &Params) {
+        let name = notification.method();
+        if !self.forget_lists(name)
+            && name != method::RESOURCE_UPDATED
+            && !self.board.notify(None, notification)
+        {
+            self.watchers.each(&Change::Tools, |session, _| session.relay(notification));
+        }
+    }
+
+    /// Says whether the notification is that a list has changed.
+    fn forget_lists(&self, name: &str) -> bool {
+        use method::{PROMPTS_CHANGED, RESOURCES_CHANGED, TOOLS_CHANGED};
+        let is_change = matches!(name, TOOLS_CHANGED | PROMPTS_CHANGED | RESOURCES_CHANGED);
+        self.current().filter(|_| is_change).inspect(|live| live.indexes.forget());
+        is_change
+    }
+}

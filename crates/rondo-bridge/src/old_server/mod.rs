@@ -1,0 +1,168 @@
+//! Calls to a server of an earlier revision, which asks its questions as direct requests.
+
+mod held;
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use rondo_mcp::{
+    Context, JsonObject, Revision, RpcError, Value,
+    client::{Error, RawResult, Request},
+    json,
+    model::{Action, Elicited, Question},
+    wire::{RawObject, downgrade, names::method},
+};
+use serde_json::value::to_raw_value;
+
+pub(crate) use self::held::{HeldCalls, resume};
+use crate::{
+    board::{Answer, Asked, Board, Seat},
+    call::{Call, Following, Outcome, Result, State, Waits, can_ask, pause, send},
+    link::{Link, Live},
+};
+
+/// The error with which 2025-11-25 sends the user to some pages before a call can run.
+const PAGES_REQUIRED: i32 = -32042;
+
+/// What the server's answer came to.
+type Sent = std::result::Result<RawObject, Error>;
+
+pub(crate) async fn relay(
+    call: &Call<'_>,
+    mut params: RawObject,
+    state: Option<State>,
+) -> Result<Outcome> {
+    let Call { cx, link, live, server } = call;
+    if let Some(State { waits: Waits::Pages, keys, .. }) = state {
+        let is_refused = |answer: Elicited| answer.action != Action::Accept;
+        if keys.iter().any(|key| cx.input_response(key).is_some_and(is_refused)) {
+            return Err(RpcError::internal("The user did not open the page that the call needs"));
+        }
+    }
+    if can_ask(cx) {
+        for key in ["inputResponses", "requestState", "task"] {
+            params.remove(key);
+        }
+    }
+    let as_task = cx.params().method() == method::CALL_TOOL
+        && server.capabilities.has(&["tasks"])
+        && Box::pin(call.needs_task(&params)).await;
+    if as_task {
+        params.set("task", &JsonObject::new());
+    }
+    if cx.log_level().is_some() {
+        live.enable_logs(server).await;
+    }
+    let seat = link.board.seat(cx);
+    let request = listening(call.seated(&seat, &params), &seat.board, seat.id);
+    let has_roots = can_ask(cx) && cx.client_capabilities().roots();
+    let (live, board, id) = (live.clone(), seat.board.clone(), seat.id);
+    let sending = Box::pin(async move {
+        if has_roots {
+            board.refresh_roots(&live.client).await;
+        }
+        let result = send(request).await?;
+        match result.get::<Value>("task").filter(|_| as_task) {
+            Some(task) => Box::pin(follow(&live, &task, &board, id)).await,
+            None => Ok(result),
+        }
+    });
+    if cx.revision().is_modern() {
+        return held::begin(call, seat, sending).await;
+    }
+    let sent = ask_directly(call, &seat, sending).await;
+    seat.hand_back();
+    sent.map(|result| Outcome::Done(result, server.revision)).map_err(|error| call.fail(error))
+}
+
+/// Over HTTP a question comes on the stream of its own call, so nothing is left to guess.
+fn listening(request: Request<RawResult>, board: &Arc<Board>, seat: u64) -> Request<RawResult> {
+    let board = board.clone();
+    request.on_request(move |asked| board.clone().ask(asked, Some(seat)))
+}
+
+/// Waits for the end of one of 2025-11-25's experimental tasks.
+async fn follow(live: &Live, task: &Value, board: &Arc<Board>, seat: u64) -> Sent {
+    let request = |method| live.client.request(method, json!({ "taskId": task["taskId"] }));
+    let mut following = Following(Some(request(method::CANCEL_TASK)));
+    let result = send(listening(request("tasks/result"), board, seat).timeout(Duration::MAX)).await;
+    following.0 = None;
+    result
+}
+
+/// Waits for the result, and meanwhile puts the questions that `seat` is given to its old client.
+async fn ask_directly(call: &Call<'_>, seat: &Seat, sending: impl Future<Output = Sent>) -> Sent {
+    let mut sending = pin!(sending);
+    tokio::select! {
+        biased;
+        sent = &mut sending => return sent,
+        () = seat.woken() => {}
+    }
+    let limit = call.link.backend.shared.settings.answer_timeout;
+    let ask = async |asked: Asked| {
+        let asking = tokio::time::timeout(limit, put(call.cx, &asked));
+        if let Some(answer) = asked.withdrawn.run_until_cancelled(asking).await {
+            let expired = |_| Err(RpcError::internal(format!("No answer came within {limit:?}")));
+            seat.answer(asked.id, answer.unwrap_or_else(expired));
+        }
+        asked.id
+    };
+    let (mut asking, mut shown) = (FuturesUnordered::new(), Vec::new());
+    loop {
+        for asked in seat.carried() {
+            if !shown.contains(&asked.id) {
+                shown.push(asked.id);
+                asking.push(ask(asked));
+            }
+        }
+        tokio::select! {
+            biased;
+            sent = &mut sending => return sent,
+            () = seat.woken() => {}
+            Some(done) = asking.next() => shown.retain(|id| *id != done),
+        }
+    }
+}
+
+async fn put(cx: &Context, asked: &Asked) -> Answer {
+    let params = match question_for(cx, asked) {
+        Some(question)
+            if cx.revision() < Revision::LATEST_HANDSHAKE
+                || Some(&question) != asked.question.as_deref() =>
+        {
+            let fitted = downgrade::question(cx.revision(), &question, &asked.id.to_string());
+            to_raw_value(&fitted.map_err(RpcError::invalid_params)?).expect("a value is JSON")
+        }
+        _ => asked.request.decode()?,
+    };
+    cx.request(asked.request.method(), &params).await
+}
+
+/// The server may believe that every client has views. One that has none gets the plain form.
+fn question_for(cx: &Context, asked: &Asked) -> Option<Question> {
+    let mut question = asked.question.as_deref()?.clone();
+    if let Question::Form(form) = &mut question
+        && !cx.client_capabilities().question_views()
+    {
+        form.clear_view();
+    }
+    Some(question)
+}
+
+/// What a client of 2026-07-28 gets for a server's last word.
+fn conclude(cx: &Context, link: &Link, sent: Sent, revision: Revision) -> Result<Outcome> {
+    let error = match sent {
+        Ok(result) => return Ok(Outcome::Done(result, revision)),
+        Err(error) => link.backend.fail(cx, error),
+    };
+    let page = |(at, params): (usize, &Value)| {
+        let question = Question::from_parts(method::ELICIT, params.as_object()?.clone());
+        Some((format!("page-{at}"), question.ok()?))
+    };
+    let listed = error.data.as_ref().and_then(|data| data["elicitations"].as_array());
+    let pages: Vec<_> = listed.into_iter().flatten().enumerate().filter_map(page).collect();
+    match error.code == PAGES_REQUIRED && can_ask(cx) && !pages.is_empty() {
+        true => pause(cx, link, pages, Waits::Pages),
+        false => Err(error),
+    }
+}

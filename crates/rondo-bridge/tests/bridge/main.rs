@@ -1,0 +1,9 @@
+//! A bridge on HTTP, between real clients and real children or servers.
+
+mod crossing;
+mod joined;
+mod new_servers;
+mod questions;
+mod resilience;
+mod support;
+mod users;
