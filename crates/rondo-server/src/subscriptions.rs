@@ -157,7 +157,9 @@ impl Subscription {
         let _reading = self.subscriber.0.readers.enter();
         loop {
             // An earlier stream of the session may have been woken for what is marked.
-            while self.subscriber.0.changed.lock().is_empty() {
+            while self.subscriber.0.changed.lock().is_empty()
+                && self.subscriber.0.others.lock().is_empty()
+            {
                 self.subscriber.0.any.notified().await;
             }
             if !has_room(outbox, limits).await {
