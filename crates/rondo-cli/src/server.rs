@@ -199,7 +199,7 @@ fn revision(name: &str) -> std::result::Result<Revision, String> {
     Revision::named(name).ok_or_else(|| format!("it must be one of {}", known()))
 }
 
-fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
+pub(crate) fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|number| Duration::try_from_secs_f64(number).ok());
     duration.filter(|duration| !duration.is_zero()).ok_or("it must be a number above 0")
 }

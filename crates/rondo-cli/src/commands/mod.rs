@@ -1,5 +1,6 @@
 //! The table of commands. Each has a file with its `Args`, and their `run`.
 
+mod bridge;
 mod call;
 mod completions;
 mod info;
@@ -30,6 +31,8 @@ pub(crate) enum Command {
     Watch(watch::Args),
     /// Open a page that shows a server, its views and its traffic
     Inspect(inspect::Args),
+    /// Offer any server to any client, or with --config alone several servers as one
+    Bridge(bridge::Args),
     /// Print a script that completes `rondo` in a shell
     Completions(completions::Args),
 }
@@ -45,6 +48,7 @@ impl Command {
             Self::Prompt(args) => args.run().await,
             Self::Watch(args) => args.run().await,
             Self::Inspect(args) => args.run().await,
+            Self::Bridge(args) => args.run().await,
             Self::Completions(args) => args.run(),
         }
     }

@@ -1,6 +1,7 @@
 //! The real binary, against real servers.
 
 mod arguments;
+mod bridge;
 mod config;
 mod everything;
 mod inspector;

@@ -1,0 +1,107 @@
+//! What is left of the bridge's processes, descriptors and memory.
+
+use std::{
+    env, fs,
+    time::{Duration, Instant},
+};
+
+use rondo_mcp::{
+    Revision, Value,
+    client::{Client, QuestionKind, Step},
+    json,
+};
+use rondo_test_support::{HttpServer, PATIENCE};
+
+use super::on_http;
+use crate::support::{Server, script};
+
+#[derive(Debug)]
+struct Usage {
+    children: usize,
+    descriptors: usize,
+    kib: usize,
+}
+
+fn usage(bridge: &HttpServer) -> Usage {
+    let pid = bridge.process.id().to_string();
+    let field =
+        |status: &str, name| Some(status.split_once(name)?.1.split_whitespace().next()?.to_owned());
+    let all = fs::read_dir("/proc").unwrap().flatten();
+    let statuses = all.filter_map(|process| fs::read_to_string(process.path().join("status")).ok());
+    let own = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    Usage {
+        children: statuses.filter(|status| field(status, "PPid:").as_ref() == Some(&pid)).count(),
+        descriptors: fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count(),
+        kib: field(&own, "RssAnon:").unwrap().parse().unwrap(),
+    }
+}
+
+fn eventually(mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < PATIENCE, "it never came to hold");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+/// Connects, is asked a question, and vanishes with no answer and no goodbye.
+fn abandon(url: &str, revision: Revision) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let _client = runtime.block_on(async {
+        let (asked, mut was_asked) = tokio::sync::mpsc::unbounded_channel();
+        let builder =
+            Client::builder().revision(revision).on_question([QuestionKind::Form], move |_| {
+                asked.send(()).ok();
+                std::future::pending()
+            });
+        let client = builder.connect(url).await.unwrap();
+        let call = client.call("ask_blindly", ());
+        let mut calling = tokio::spawn(async move { call.step().await });
+        tokio::select! {
+            _ = was_asked.recv() => {}
+            step = &mut calling => assert!(matches!(step, Ok(Ok(Step::Input(_)))), "{step:?}"),
+        }
+        client
+    });
+    runtime.shutdown_background();
+}
+
+/// `BRIDGE_CYCLES=1000` is the long form.
+#[test]
+fn abandoned_clients_leave_nothing_behind() {
+    let cycles = env::var("BRIDGE_CYCLES").map_or(60, |cycles| cycles.parse().unwrap());
+    let flags = ["--idle-timeout", "0.3", "--answer-timeout", "0.3"];
+    let bridge = on_http(&flags, &Server::stdio(&script("old_server.py")));
+    let run = |cycles| {
+        let eras = [Revision::LATEST, Revision::LATEST_HANDSHAKE].into_iter().cycle();
+        eras.take(cycles).for_each(|era| abandon(&bridge.url, era));
+        eventually(|| usage(&bridge).children == 0);
+        usage(&bridge)
+    };
+    let idle = run(40);
+    run(cycles);
+    eventually(|| usage(&bridge).descriptors <= idle.descriptors);
+    let after = usage(&bridge);
+    println!("idle: {idle:?}\nafter {cycles} cycles: {after:?}");
+    // A session of an earlier revision is kept for an hour, in case its client comes back.
+    assert!(after.kib <= idle.kib + 1024 + 2 * cycles, "{idle:?}, then {after:?}");
+}
+
+#[test]
+fn no_child_survives_the_bridge_however_it_ends() {
+    for signal in ["-TERM", "-KILL"] {
+        let bridge = on_http(&[], &Server::stdio(script("unruly_server.py").arg("plain")));
+        let pids = tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let client = Client::connect(&*bridge.url).await.unwrap();
+            let pid = async |method| client.request(method, json!({})).typed::<Value>().await;
+            [pid("pid").await, pid("fork").await].map(|found| found.unwrap()["value"].clone())
+        });
+        let is_running = |pid| {
+            fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z"))
+        };
+        assert!(pids.iter().all(is_running));
+        let mut kill = std::process::Command::new("sh");
+        kill.args(["-c", &format!("kill {signal} {}", bridge.process.id())]).status().unwrap();
+        eventually(|| !pids.iter().any(is_running));
+    }
+}

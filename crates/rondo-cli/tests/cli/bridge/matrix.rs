@@ -1,0 +1,76 @@
+//! Each official client, in each era and on each transport, with each kind of server.
+
+use std::{process::Command, thread};
+
+use rondo_mcp::{Value, json};
+use rondo_test_support::npm_bin;
+
+use super::{on_http, on_stdio};
+use crate::support::{Server, run, script};
+
+fn speaking(revision: &str, mut server: Server) -> Server {
+    server.args.splice(..0, ["--revision".into(), revision.into()]);
+    server
+}
+
+/// Every client calls `tool` through a bridge to each server, and must get `text`.
+fn every_client(servers: &[Server], call: &Value, text: &str) {
+    let listening: Vec<_> = servers.iter().map(|server| on_http(&[], server)).collect();
+    let words = |command: Command| {
+        let all = [command.get_program()].into_iter().chain(command.get_args());
+        json!(Vec::from_iter(all.map(|word| word.to_str())))
+    };
+    let fronts = listening.iter().map(|bridge| json!([bridge.url]));
+    let fronts = fronts.chain(servers.iter().map(on_stdio).map(words));
+    let cases: Vec<_> = fronts.map(|server| json!({"server": server, "call": call})).collect();
+    let check = |name, arguments: &[&str]| {
+        let outcomes = run(script(name).args(arguments).arg(json!(cases).to_string())).json();
+        assert_eq!(outcomes.as_array().unwrap().len(), cases.len());
+        for (outcome, case) in outcomes.as_array().unwrap().iter().zip(&cases) {
+            let is_right = outcome["tools"].as_array().unwrap().contains(&call["name"])
+                && outcome["text"].as_str().unwrap().contains(text);
+            assert!(is_right, "{name} {arguments:?} {case}: {outcome}");
+        }
+    };
+    // They share the bridges on HTTP, and so each one's child, at the same time.
+    thread::scope(|scope| {
+        for arguments in [["1", "legacy"], ["2", "legacy"], ["2", "modern"]] {
+            scope.spawn(move || check("matrix-client.mjs", &arguments));
+        }
+        for era in ["legacy", "modern"] {
+            scope.spawn(move || check("matrix_client.py", &[era]));
+        }
+    });
+}
+
+#[test]
+fn the_reference_server() {
+    let remote = |transport| Server::http(script("everything-on-loopback.mjs").arg(transport));
+    let servers =
+        [Server::stdio(&npm_bin("mcp-server-everything")), remote("streamableHttp"), remote("sse")];
+    every_client(&servers, &json!({"name": "trigger-elicitation-request", "arguments": {}}), "Ada");
+}
+
+fn every_client_orders(servers: &[Server]) {
+    every_client(servers, &json!({"name": "order", "arguments": {"dish": "soup"}}), "2 large soup");
+}
+
+/// Over HTTP it keeps no sessions, and so cannot ask in the old era.
+#[test]
+fn the_typescript_server() {
+    let server = || script("asking-server.mjs");
+    every_client_orders(&[
+        speaking("2026-07-28", Server::stdio(&server())),
+        speaking("2025-11-25", Server::stdio(&server())),
+        speaking("2026-07-28", Server::http(&mut server())),
+    ]);
+}
+
+#[test]
+fn the_python_server() {
+    let server = || script("asking_server.py");
+    let eras = |revision| {
+        [Server::stdio(&server()), Server::http(&mut server())].map(|it| speaking(revision, it))
+    };
+    every_client_orders(&Vec::from_iter(["2026-07-28", "2025-11-25"].into_iter().flat_map(eras)));
+}
