@@ -33,7 +33,8 @@ fn try_expand(kind: Kind, options: TokenStream, function: TokenStream) -> syn::R
         let fix = "a handler cannot be generic, since its schema comes from its types: name them";
         return Err(Error::new_spanned(&function.sig.generics, fix));
     }
-    let Parameters { fields, whole, values, calls } = Parameters::take(kind, &mut function.sig)?;
+    let Parameters { fields, whole, values, calls, .. } =
+        Parameters::take(kind, &mut function.sig)?;
 
     let (visibility, ident) = (&function.vis, &function.sig.ident);
     let name = name.unwrap_or_else(|| {

@@ -19,6 +19,8 @@ pub(crate) struct Parameters {
     pub(crate) values: Vec<TokenStream>,
     /// Calls of builder methods, each with its leading dot.
     pub(crate) calls: Vec<TokenStream>,
+    /// Whether the schema may say more than decoding checks.
+    constrained: bool,
 }
 
 impl Parameters {
@@ -39,6 +41,9 @@ impl Parameters {
             };
             let attributes: Vec<_> = parameter.attrs.extract_if(.., is_ours).collect();
             parameters.add(kind, parameter, &attributes)?;
+        }
+        if !parameters.constrained && parameters.whole.is_none() {
+            parameters.calls.push(quote!(.__primitive_arguments()));
         }
         Ok(parameters)
     }
@@ -124,8 +129,30 @@ impl Parameters {
                 _ => kept.push(quote!(#attribute)),
             }
         }
+        let shapes = |attribute: &Attribute| {
+            ["serde", "schemars"].iter().any(|name| attribute.path().is_ident(name))
+        };
+        self.constrained |= !is_primitive(&parameter.ty) || attributes.iter().any(shapes);
         self.fields.push(quote!(#(#kept)* #name: #ty));
         Ok(name)
+    }
+}
+
+fn is_primitive(ty: &Type) -> bool {
+    const NAMES: &[&str] = &[
+        "str", "String", "bool", "f32", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32",
+        "u64", "usize",
+    ];
+    match ty {
+        Type::Reference(reference) => is_primitive(&reference.elem),
+        // A longer path may lead to another type with the same name.
+        Type::Path(path) if path.path.segments.len() == 1 => match &path.path.segments[0] {
+            outer if outer.ident == "Option" || outer.ident == "Vec" => {
+                type_argument(outer).is_some_and(is_primitive)
+            }
+            name => NAMES.iter().any(|primitive| name.ident == primitive),
+        },
+        _ => false,
     }
 }
 

@@ -9,14 +9,25 @@ use serde_json::Value;
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 pub struct NoArgs {}
 
-/// Validates and decodes arguments. Only those that fail are looked at again, to convert what the
-/// schema makes unambiguous or else to name the field at fault.
-pub(crate) fn decode<T: DeserializeOwned>(schema: &Schema, json: &str) -> Result<T, String> {
-    if schema.validate(json).is_ok()
-        && let Ok(arguments) = serde_json::from_str(json)
-    {
+/// How arguments are checked.
+#[derive(Clone)]
+pub(crate) struct Rules {
+    pub(crate) schema: Schema,
+    /// The schema says no more than the types of primitive fields do, so whatever decodes is valid.
+    pub(crate) primitive: bool,
+}
+
+/// Validates and decodes arguments. Only those that fail are looked at again.
+pub(crate) fn decode<T: DeserializeOwned>(rules: &Rules, json: &str) -> Result<T, String> {
+    let checked = rules.primitive && json.starts_with('{') || rules.schema.validate(json).is_ok();
+    if checked && let Ok(arguments) = serde_json::from_str(json) {
         return Ok(arguments);
     }
+    convert(&rules.schema, json)
+}
+
+/// Converts what the schema makes unambiguous, or else names the field at fault.
+pub(crate) fn convert<T: DeserializeOwned>(schema: &Schema, json: &str) -> Result<T, String> {
     let json = coerced(schema, json)?;
     let mut json = serde_json::Deserializer::from_str(&json);
     serde_path_to_error::deserialize(&mut json).map_err(|error| {

@@ -7,9 +7,14 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::completion::Completer;
-use crate::{Context, Reply, Result, arguments, dispatch::Work, journal::StepHabits};
+use crate::{
+    Context, Reply, Result,
+    arguments::{self, Rules},
+    dispatch::Work,
+    journal::StepHabits,
+};
 
-type Handler = Arc<dyn Fn(&Context, &Schema, &str) -> Result<Work, String> + Send + Sync>;
+type Handler = Arc<dyn Fn(&Context, &Rules, &str) -> Result<Work, String> + Send + Sync>;
 type Visibility = Arc<dyn Fn(&Context) -> bool + Send + Sync>;
 
 pub(super) trait Entry {
@@ -34,7 +39,7 @@ pub(super) trait Entry {
 
 #[derive(Clone)]
 pub(super) struct Common {
-    pub(super) schema: Schema,
+    pub(super) rules: Rules,
     handler: Handler,
     pub(super) visibility: Option<Visibility>,
     pub(super) scopes: Vec<String>,
@@ -53,12 +58,13 @@ impl Common {
         A: DeserializeOwned,
         F: Future + Send + 'static,
     {
-        let handler: Handler = Arc::new(move |cx, schema, json| {
-            let work = handler(cx.clone(), arguments::decode(schema, json)?);
+        let handler: Handler = Arc::new(move |cx, rules, json| {
+            let work = handler(cx.clone(), arguments::decode(rules, json)?);
             Ok(Box::pin(async move { into_reply(work.await) }))
         });
         let (visibility, scopes, needs, completers, habits) = Default::default();
-        Self { schema, handler, visibility, scopes, needs, completers, habits }
+        let rules = Rules { schema, primitive: false };
+        Self { rules, handler, visibility, scopes, needs, completers, habits }
     }
 
     pub(super) fn is_visible(&self, cx: &Context) -> bool {
@@ -70,24 +76,24 @@ impl Common {
         if let Err(lacking) = cx.check_scopes(&self.scopes) {
             return Ok(Box::pin(std::future::ready(Err(lacking.into()))));
         }
-        let work = (self.handler)(cx, &self.schema, arguments)?;
+        let work = (self.handler)(cx, &self.rules, arguments)?;
         cx.0.habits.get_or_init(|| self.habits.clone());
         Ok(work)
     }
 
     /// The names and schemas of the arguments.
     pub(super) fn properties(&self) -> impl Iterator<Item = (&String, &Value)> {
-        self.schema.as_value()["properties"].as_object().into_iter().flatten()
+        self.rules.schema.as_value()["properties"].as_object().into_iter().flatten()
     }
 
     pub(super) fn is_required(&self, name: &str) -> bool {
-        let required = self.schema.as_value()["required"].as_array();
+        let required = self.rules.schema.as_value()["required"].as_array();
         required.is_some_and(|all| all.iter().any(|required| required == name))
     }
 
     /// `derived` schemas are also held to what real hosts accept.
     pub(super) fn check_schema(&self, derived: bool) -> Result<(), String> {
-        let schema = self.schema.as_value();
+        let schema = self.rules.schema.as_value();
         let composed =
             ["oneOf", "anyOf", "allOf"].iter().any(|keyword| schema.get(keyword).is_some());
         match (derived, schema["type"] == "object") {
@@ -95,7 +101,8 @@ impl Common {
                 "its arguments must be a struct with named fields; put an enum or a list in a field".into(),
             ),
             (false, false) => Err(r#"its input schema must have "type": "object""#.into()),
-            _ => self.schema.check().map_err(|error| error.to_string()),
+            _ if self.rules.primitive => Ok(()),
+            _ => self.rules.schema.check().map_err(|error| error.to_string()),
         }
     }
 }
@@ -164,6 +171,13 @@ macro_rules! described {
             /// ask for them. With no authorization, as on stdio, nothing is checked.
             pub fn scope(mut self, scopes: &str) -> Self {
                 self.common.scopes.extend($crate::caller::split_scopes(scopes));
+                self
+            }
+
+            /// For the macros, which can see that each argument is a bare primitive.
+            #[doc(hidden)]
+            pub fn __primitive_arguments(mut self) -> Self {
+                self.common.rules.primitive = true;
                 self
             }
 

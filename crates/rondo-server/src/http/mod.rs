@@ -1,6 +1,7 @@
 //! Streamable HTTP, for all revisions on one endpoint.
 
 mod body;
+mod buffer;
 mod endpoint;
 mod guard;
 #[cfg(feature = "auth")]

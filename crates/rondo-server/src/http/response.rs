@@ -9,6 +9,7 @@ use rondo_wire::{Malformed, RequestId, RpcError, encode, oauth::Challenge};
 
 use super::{
     body::{Events, HttpBody},
+    buffer::Buffer,
     guard::Accepts,
 };
 use crate::{
@@ -44,7 +45,7 @@ impl Refusal {
     pub(super) fn into_response(self) -> Response {
         let mut json = Vec::new();
         encode::error(&mut json, self.id.as_ref(), &self.error);
-        Whole { status: self.status, start: json, rest: None, challenge: self.challenge }
+        Whole { status: self.status, start: Buffer(json), rest: None, challenge: self.challenge }
             .into_json()
     }
 }
@@ -68,7 +69,7 @@ impl From<Malformed> for Refusal {
 #[derive(Default)]
 pub(super) struct Whole {
     status: StatusCode,
-    start: Vec<u8>,
+    start: Buffer,
     rest: Option<Bytes>,
     challenge: Option<Box<str>>,
 }
@@ -87,8 +88,8 @@ impl From<&Answer> for Whole {
             Some(RpcError::METHOD_NOT_FOUND) if modern => StatusCode::NOT_FOUND,
             _ => StatusCode::OK,
         };
-        let mut start = Vec::with_capacity(512);
-        let rest = answer.write_start(&mut start).cloned();
+        let mut start = Buffer::take();
+        let rest = answer.write_start(&mut start.0).cloned();
         let challenge =
             (status == StatusCode::FORBIDDEN).then(|| step_up(answer).to_string().into());
         Self { status, start, rest, challenge }
@@ -109,7 +110,7 @@ fn step_up(answer: &Answer) -> Challenge {
 
 impl From<Vec<u8>> for Whole {
     fn from(json: Vec<u8>) -> Self {
-        Self { start: json, ..Self::default() }
+        Self { start: Buffer(json), ..Self::default() }
     }
 }
 
@@ -118,9 +119,9 @@ impl Whole {
     pub(super) fn into_response(self, accepts: Accepts, before: Option<&Arc<Outbox>>) -> Response {
         let mut events = before.map(|outbox| outbox.take_and_close()).unwrap_or_default();
         if events.is_empty()
-            && (accepts.json || self.status != StatusCode::OK || self.start.is_empty())
+            && (accepts.json || self.status != StatusCode::OK || self.start.0.is_empty())
         {
-            return if self.start.is_empty() {
+            return if self.start.0.is_empty() {
                 empty(StatusCode::ACCEPTED)
             } else {
                 self.into_json()
@@ -131,7 +132,7 @@ impl Whole {
     }
 
     fn write(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(&self.start);
+        out.extend_from_slice(&self.start.0);
         out.extend_from_slice(self.rest.as_deref().unwrap_or_default());
     }
 

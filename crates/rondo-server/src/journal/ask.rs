@@ -200,12 +200,12 @@ fn read_fields<T: DeserializeOwned>(schema: &Schema, content: &str) -> Option<T>
     if schema.validate(content).is_ok() {
         return serde_json::from_str(content)
             .ok()
-            .or_else(|| arguments::decode(schema, content).ok());
+            .or_else(|| arguments::convert(schema, content).ok());
     }
     let mut fields: JsonObject = serde_json::from_str(content).ok()?;
     fields.retain(|_, value| !value.is_null());
     let content = Value::Object(fields).to_string();
-    schema.validate(&content).ok().and_then(|()| arguments::decode(schema, &content).ok())
+    schema.validate(&content).ok().and_then(|()| arguments::convert(schema, &content).ok())
 }
 
 impl Round {
