@@ -31,7 +31,7 @@ struct Cli {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let runtime = tokio::runtime::Runtime::new().map_err(Failure::other);
+    let runtime = cli.command.runtime().enable_all().build().map_err(Failure::other);
     let outcome = runtime.and_then(|runtime| {
         let outcome = runtime.block_on(cli.command.run());
         // A read of standard input cannot be cancelled, and must not hold up the exit.

@@ -1,8 +1,9 @@
 //! What every tool starts from.
 
 use rondo_mcp::{
-    Context, Error, Result, Tool, ToolOutput,
-    folders::{Entry, FileError, Folders, Problem},
+    Context, Error, Result, RpcError, Tool, ToolOutput,
+    folders::{Entry, FileError, Folders, Problem, path_of_uri},
+    model::Change,
 };
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -63,4 +64,13 @@ where
         cx.blocking(move |_| run(&call, arguments)).await
     });
     tool.title(title).read_only(true).open_world(false)
+}
+
+/// Refuses a subscription to a file outside the folders, which no other resource here could have.
+pub(crate) async fn check_subscription(cx: Context, change: Change) -> Result<()> {
+    let Change::Resource(uri) = change else { return Ok(()) };
+    let Some(path) = path_of_uri(&uri) else { return Ok(()) };
+    let call = Call::of(&cx).await?;
+    let found = cx.blocking(move |_| call.folders.locate(path).is_ok()).await;
+    if found { Ok(()) } else { Err(RpcError::resource_not_found(&uri).into()) }
 }

@@ -137,20 +137,17 @@ impl<'a> Search<'a> {
     /// The lines of each file, or `None` where there was no room to keep them.
     fn ahead(&self, batch: &[Entry]) -> Vec<Option<Vec<String>>> {
         let kept = AtomicUsize::new(0);
-        let search = |(searcher, matcher): &mut (Searcher, RegexMatcher), file| {
+        let search = |searcher: &mut Searcher, file| {
             let mut lines = Vec::new();
             let keep = |line: String| {
                 let bytes = line.len();
                 lines.push(line);
                 kept.fetch_add(bytes, Relaxed) < BATCH_BYTES
             };
-            let whole =
-                kept.load(Relaxed) < BATCH_BYTES && self.file(searcher, matcher, file, keep);
+            let whole = kept.load(Relaxed) < BATCH_BYTES && self.file(searcher, file, keep);
             whole.then_some(lines)
         };
-        // A matcher that threads share makes them wait for its scratch space.
-        let tools = || (self.searcher.build(), self.matcher.clone());
-        batch.par_iter().with_min_len(32).map_init(tools, search).collect()
+        batch.par_iter().with_min_len(32).map_init(|| self.searcher.build(), search).collect()
     }
 
     /// Puts a batch on the page, and says whether there is room for more.
@@ -158,7 +155,7 @@ impl<'a> Search<'a> {
         let mut searcher = self.searcher.build();
         batch.iter().zip(found).all(|(file, lines)| match lines {
             Some(lines) => lines.iter().all(|line| page.push(line)),
-            None => self.file(&mut searcher, &self.matcher, file, |line| page.push(&line)),
+            None => self.file(&mut searcher, file, |line| page.push(&line)),
         })
     }
 
@@ -166,10 +163,10 @@ impl<'a> Search<'a> {
     fn file(
         &self,
         searcher: &mut Searcher,
-        matcher: &RegexMatcher,
         file: &Entry,
         take: impl FnMut(String) -> bool,
     ) -> bool {
+        let matcher = &self.matcher;
         let mut lines = Lines { path: file.path(), matcher, take, wanted: true };
         let searched = match file.open() {
             Ok(open) => searcher.search_reader(matcher, Cancellable(open, self.cx), &mut lines),

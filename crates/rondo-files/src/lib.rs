@@ -78,7 +78,8 @@ impl FileServer {
         ];
         let server = Server::new("rondo-files", env!("CARGO_PKG_VERSION"))
             .title("Files")
-            .files(self.folders.clone());
+            .files(self.folders.clone())
+            .on_subscribe(|cx, change, _| call::check_subscription(cx, change));
         let server = reading.into_iter().fold(server, Server::tool);
         match self.writing {
             Writing::Never => server.state(self),

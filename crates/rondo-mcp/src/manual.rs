@@ -8,9 +8,11 @@ macro_rules! pages {
 
 pages! {
     client = "docs/client.md",
+    files = "docs/files.md",
     limits = "docs/limits.md",
     questions = "docs/questions.md",
     server = "docs/server.md",
+    skills = "docs/skills.md",
     testing = "docs/testing.md",
     views = "docs/views.md",
 }

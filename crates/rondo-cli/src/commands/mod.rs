@@ -38,6 +38,16 @@ pub(crate) enum Command {
 }
 
 impl Command {
+    pub(crate) fn runtime(&self) -> tokio::runtime::Builder {
+        match self {
+            // File work has threads of its own, so on a pipe more would only pass each call along.
+            Self::Serve(args) if args.listen.http.is_none() => {
+                tokio::runtime::Builder::new_current_thread()
+            }
+            _ => tokio::runtime::Builder::new_multi_thread(),
+        }
+    }
+
     pub(crate) async fn run(self) -> Result {
         match self {
             Self::Serve(args) => args.run().await,

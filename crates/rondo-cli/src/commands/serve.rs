@@ -36,7 +36,7 @@ pub(crate) struct Args {
     #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1024..=1 << 30))]
     result_bytes: usize,
     #[command(flatten)]
-    listen: ListenArgs,
+    pub(super) listen: ListenArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

@@ -1,11 +1,12 @@
 //! Changes that happen whole or not at all.
 
 use std::{
+    fs::File,
     io::{self, Write},
     path::Path,
 };
 
-use cap_std::fs::{Dir, Metadata, OpenOptions};
+use cap_std::fs::{Dir, OpenOptions};
 
 use super::{Entry, FileError, Place, Problem, directory::Directory, ignores::IGNORE_FILE};
 use crate::token;
@@ -76,8 +77,9 @@ impl Entry {
     pub fn replace(&self, old: &[u8], new: &[u8]) -> Result<bool, FileError> {
         self.check_replace()?;
         let real = self.real();
-        let (handle, like) = (&*real.parent.handle, real.metadata()?);
-        let draft = Draft::write(handle, new, Some(&like)).map_err(|error| self.fail(error))?;
+        let handle = &*real.parent.handle;
+        let draft =
+            Draft::write(handle, new, Some(real.open()?)).map_err(|error| self.fail(error))?;
         // Compared after the slow part, to leave another writer the least time.
         if real.read()? != old {
             return Ok(false);
@@ -138,23 +140,16 @@ struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    fn write(directory: &'a Dir, bytes: &[u8], like: Option<&Metadata>) -> io::Result<Self> {
+    fn write(directory: &'a Dir, bytes: &[u8], like: Option<File>) -> io::Result<Self> {
         let name = format!(".rondo-{}.tmp", token::random());
         let mut options = OpenOptions::new();
         #[cfg(unix)]
-        cap_std::fs::OpenOptionsExt::mode(&mut options, like.map_or(0o666, |_| 0o600));
-        let mut file = directory.open_with(&name, options.write(true).create_new(true))?;
+        cap_std::fs::OpenOptionsExt::mode(&mut options, if like.is_some() { 0o600 } else { 0o666 });
+        let mut file = directory.open_with(&name, options.write(true).create_new(true))?.into_std();
         let draft = Self { directory, name };
         file.write_all(bytes)?;
         if let Some(like) = like {
-            #[cfg(unix)]
-            {
-                use cap_std::fs::MetadataExt;
-                // Only root may give a file away, but a member of its group may keep that.
-                std::os::unix::fs::fchown(&file, None, Some(like.gid())).ok();
-                std::os::unix::fs::fchown(&file, Some(like.uid()), None).ok();
-            }
-            file.set_permissions(like.permissions())?;
+            copy_access(&like, &file)?;
         }
         file.sync_all()?;
         Ok(draft)
@@ -165,6 +160,34 @@ impl Drop for Draft<'_> {
     fn drop(&mut self) {
         self.directory.remove_file(&self.name).ok();
     }
+}
+
+/// Gives a new file the owner, permissions and attributes of the one that it will replace.
+fn copy_access(old: &File, new: &File) -> io::Result<()> {
+    let metadata = old.metadata()?;
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+        // Only root may give a file away, but a member of its group may keep that.
+        fchown(new, None, Some(metadata.gid())).ok();
+        fchown(new, Some(metadata.uid()), None).ok();
+    }
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fremovexattr, fsetxattr};
+        const ACCESS_LIST: &str = "system.posix_acl_access";
+        let [mut names, mut value] = [(); 2].map(|()| vec![0; 64 << 10]);
+        // The directory may have handed down a list that the old file does not have.
+        fremovexattr(new, ACCESS_LIST).ok();
+        let length = flistxattr(old, &mut names[..]).unwrap_or(0);
+        for name in names[..length].split(|byte| *byte == 0) {
+            if name.starts_with(b"user.") || name == ACCESS_LIST.as_bytes() {
+                let length = fgetxattr(old, name, &mut value[..])?;
+                fsetxattr(new, name, &value[..length], XattrFlags::empty())?;
+            }
+        }
+    }
+    new.set_permissions(metadata.permissions())
 }
 
 /// Makes a rename last through a power cut, on systems that can. It has happened either way.

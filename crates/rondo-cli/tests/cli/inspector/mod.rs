@@ -32,3 +32,8 @@ fn the_page_shows_servers_of_any_era_and_only_to_its_user() {
 fn the_view_of_deploy_answers_in_the_official_inspector() {
     browse("official.test.mjs");
 }
+
+#[test]
+fn edits_are_reviewed_in_the_diff_view_and_skills_are_verified() {
+    browse("files.test.mjs");
+}

@@ -50,7 +50,7 @@ async fn what_is_not_served_causes_no_notification() {
     let served = folder.serve(&[]).await;
     let uris = ["open", ".env", "a.log", "../outside"].map(|name| folder.uri(name));
     let mut changes = subscribe(&served, &uris).await;
-    assert!(!changes.accepted().resource_subscriptions.contains(&uris[1]));
+    assert_eq!(changes.accepted().resource_subscriptions, uris[..1]);
     for name in [".env", "a.log", "b.log", "build/out", "../outside"] {
         folder.write(name, "secret");
     }

@@ -87,3 +87,33 @@ async fn a_long_walk_reports_progress() {
     search.on_progress(move |report| sender.send(report.progress).unwrap()).await.unwrap();
     assert_eq!(reports.try_iter().collect::<Vec<_>>(), [2048.0, 4096.0]);
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_cancelled_search_stops() {
+    use std::{fs, time::Duration};
+
+    use rondo_test_support::{HttpServer, PATIENCE};
+
+    // Links make 80 GB to search out of 8 MB.
+    let folder = Folder::with(&[("many/0", &"aé bé cé dé ee\n".repeat(420_000))]);
+    for name in 1..10_000 {
+        fs::hard_link(folder.at("many/0"), folder.at(&format!("many/{name}"))).unwrap();
+    }
+    let server = HttpServer::start(crate::support::rondo(&["serve"]).arg(&folder.path));
+    let is_searching = || {
+        let handles = fs::read_dir(format!("/proc/{}/fd", server.process.id())).unwrap().flatten();
+        let mut open = handles.filter_map(|handle| fs::read_link(handle.path()).ok());
+        open.any(|path| path.starts_with(folder.at("many")))
+    };
+    let until = async |wanted| {
+        while is_searching() != wanted {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    let client = rondo_mcp::client::Client::connect(&*server.url).await.unwrap();
+    let search = tokio::spawn(client.call("grep", json!({ "pattern": r"\w{3}" })).into_future());
+    tokio::time::timeout(PATIENCE, until(true)).await.unwrap();
+    search.abort();
+    tokio::time::timeout(PATIENCE, until(false)).await.unwrap();
+}

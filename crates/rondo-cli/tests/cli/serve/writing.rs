@@ -151,3 +151,15 @@ async fn what_cannot_be_read_cannot_be_written_or_uncovered() {
         .await;
     assert!(!before.is_empty() && snapshot() == before);
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_write_keeps_extended_attributes() {
+    use rustix::fs::{XattrFlags, getxattr, setxattr};
+    let folder = Folder::with(&[("file", "old")]);
+    setxattr(folder.at("file"), "user.tag", b"red", XattrFlags::empty()).unwrap();
+    folder.serve(ALWAYS).await.text("edit_file", edit("file", "old", "new")).await;
+    let mut tag = [0; 3];
+    getxattr(folder.at("file"), "user.tag", &mut tag).unwrap();
+    assert_eq!(&tag, b"red");
+}
