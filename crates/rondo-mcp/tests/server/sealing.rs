@@ -119,3 +119,14 @@ async fn state_over_its_size_names_the_largest_step() {
         assert_fails(keep(256 << 10).await, -32603, "The step `keep` takes the most");
     }
 }
+
+#[tokio::test]
+async fn a_handler_that_never_stops_asking_is_stopped() {
+    let endless =
+        rondo_mcp::Tool::new("endless", async |_, NoArgs {}| rondo_mcp::InputRequired::new());
+    let server = Probe::default().bare().tool(endless);
+    let server = server.limits(|limits| limits.state_lifetime = Duration::from_millis(20));
+    let old = TestClient::connect(server.clone(), rondo_mcp::Revision::LATEST_HANDSHAKE).await;
+    assert!(old.call("endless", ()).await.unwrap().text().contains("expired"));
+    assert_fails(newest(server).await.call("endless", ()).await, -32602, "expired");
+}
