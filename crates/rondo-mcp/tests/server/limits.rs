@@ -72,8 +72,8 @@ async fn the_size_of_a_handshake() {
 #[tokio::test(start_paused = true)]
 async fn the_time_to_send_a_head() {
     let http = http_with(|_| {}).await;
-    // A first `P` may begin a POST or the preface of HTTP/2.
-    for start in ["", "P", "PRI * HTTP/2.0\r\n", HEAD] {
+    let preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+    for start in ["", "P", HEAD, &preface[..20], preface] {
         let mut socket = TcpStream::connect(http.address).await.unwrap();
         socket.write_all(start.as_bytes()).await.unwrap();
         // Short sleeps let the sockets be served while the clock runs past the limit.

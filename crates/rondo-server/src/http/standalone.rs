@@ -5,10 +5,7 @@ use std::{
     fmt, io,
     net::{Ipv4Addr, SocketAddr},
     pin::pin,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::Arc,
     time::Duration,
 };
 
@@ -139,23 +136,11 @@ async fn connect(
 ) {
     let engine = endpoint.engine.clone();
     socket.set_nodelay(true).ok();
-    let used = AtomicBool::new(false);
-    let service = service_fn(|request| {
-        used.store(true, Relaxed);
-        route(endpoint.clone(), request)
-    });
-    // hyper's own timer starts only once it knows the HTTP version, which may take 24 bytes.
-    let unused = async {
-        tokio::time::sleep(engine.limits().read_timeout).await;
-        if used.load(Relaxed) {
-            std::future::pending().await
-        }
-    };
+    let service = service_fn(move |request| route(endpoint.clone(), request));
     let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
     tokio::select! {
         biased;
         _ = connection.as_mut() => return,
-        () = unused => return,
         () = engine.closing.raised() => connection.as_mut().graceful_shutdown(),
     }
     tokio::time::timeout(engine.limits().shutdown_grace + LAST_WRITE, connection).await.ok();
