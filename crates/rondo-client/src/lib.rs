@@ -13,6 +13,8 @@ mod connection;
 mod error;
 mod handshake;
 mod inbox;
+#[cfg(feature = "oauth")]
+pub mod oauth;
 mod questions;
 mod request;
 mod rounds;

@@ -11,6 +11,8 @@
 //! | `http` | Streamable HTTP for servers |
 //! | `auth` | Streamable HTTP for servers, and checking tokens |
 //! | `client` | The client, as `rondo_mcp::client` |
+//! | `oauth` | The client, and getting tokens by OAuth |
+//! | `keychain` | The same, and keeping logins in the system's keychain |
 //! | `config` | The client, and reading the server lists of Claude, Cursor and VS Code |
 //! | `files` | Confined folders, as `rondo_mcp::folders`, and `Server::files` |
 //! | `skills` | The Skills extension: `Server::skills` and, with `client`, `Client::skills` |

@@ -1,8 +1,10 @@
 //! What the workspace's tests share. Everything here blocks, and panics when it cannot do its job.
 
 pub mod conformance;
+mod issuer;
 mod process;
 mod programs;
 
+pub use issuer::Issuer;
 pub use process::{HttpServer, PATIENCE, Process, run};
 pub use programs::{binary, example, node, npm_bin, peer_script, python, root, spec_dir};

@@ -1,6 +1,8 @@
 //! The client that the official conformance suite is run against. The suite gives it a server's URL
 //! as its argument, and in `MCP_CONFORMANCE_SCENARIO` what to do there.
 
+mod oauth;
+
 use std::{env, error::Error};
 
 use rondo_mcp::{
@@ -21,7 +23,7 @@ async fn main() -> Result {
         Ok(json) => serde_json::from_str(&json)?,
         Err(_) => Value::Null,
     };
-    let endpoint = Endpoint::new(url);
+    let endpoint = Endpoint::new(url).oauth(oauth::settings(&scenario, &context)?);
     let kinds = [QuestionKind::Form, QuestionKind::Sampling, QuestionKind::Roots];
     let client = Client::builder().on_question(kinds, answer).connect(endpoint).await?;
     let outcome = run(&client, &scenario, &context).await;

@@ -127,7 +127,8 @@ impl Http {
                     if !again {
                         let page = body.collect(super::LONGEST_PAGE).await.unwrap_or_default();
                         let page = String::from_utf8_lossy(&page);
-                        let why = excerpt(text(header::WWW_AUTHENTICATE).unwrap_or(&page));
+                        let why = text(header::WWW_AUTHENTICATE).unwrap_or(&page);
+                        let why = excerpt(&without_token(why, [sent, &self.headers]));
                         let cause = format!("{} answered {status}. {why}", self.origin.name());
                         return Err(Error::Unauthorized(cause.trim_end().into()));
                     }
@@ -137,5 +138,14 @@ impl Http {
             }
             body.discard();
         }
+    }
+}
+
+/// Some servers quote the token that they refuse.
+fn without_token(text: &str, sent: [&HeaderMap; 2]) -> String {
+    let credentials = sent.iter().find_map(|sent| sent.get(header::AUTHORIZATION)?.to_str().ok());
+    match credentials.and_then(|credentials| credentials.split_whitespace().last()) {
+        Some(token) => text.replace(token, "[hidden]"),
+        None => text.into(),
     }
 }

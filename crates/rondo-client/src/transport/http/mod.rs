@@ -39,9 +39,10 @@ use crate::{
 
 const SESSION_ID: HeaderName = HeaderName::from_static(names::header::SESSION_ID);
 const PROTOCOL_VERSION: HeaderName = HeaderName::from_static(names::header::PROTOCOL_VERSION);
-const JSON: HeaderValue = HeaderValue::from_static("application/json");
+pub(crate) const JSON: HeaderValue = HeaderValue::from_static("application/json");
 const ACCEPTED: HeaderValue = HeaderValue::from_static("application/json, text/event-stream");
-const AGENT: HeaderValue = HeaderValue::from_static(concat!("rondo/", env!("CARGO_PKG_VERSION")));
+pub(crate) const AGENT: HeaderValue =
+    HeaderValue::from_static(concat!("rondo/", env!("CARGO_PKG_VERSION")));
 
 /// The most that is read of a response with an error status.
 const LONGEST_PAGE: usize = 1 << 20;

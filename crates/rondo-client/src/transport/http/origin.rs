@@ -70,6 +70,8 @@ pub(crate) struct Origin {
     host: HeaderValue,
     tls_name: Option<ServerName<'static>>,
     proxy: Option<Intercept>,
+    #[cfg(feature = "oauth")]
+    resolver: Option<crate::oauth::web::Resolver>,
     idle: Mutex<Vec<(Link, Instant)>>,
 }
 
@@ -104,8 +106,17 @@ impl Origin {
             tls_name: tls_name.transpose().map_err(|error| Error::Invalid(error.to_string()))?,
             proxy: Matcher::from_env().intercept(&root).filter(|_| !is_loopback),
             root,
+            #[cfg(feature = "oauth")]
+            resolver: None,
             idle: Mutex::default(),
         }))
+    }
+
+    /// An origin that a peer named, whose addresses `resolver` checks.
+    #[cfg(feature = "oauth")]
+    pub(crate) fn guarded(url: &Url, resolver: crate::oauth::web::Resolver) -> Result<Arc<Self>> {
+        let origin = Arc::into_inner(Self::new(url)?).expect("it is not shared yet");
+        Ok(Arc::new(Self { resolver: Some(resolver), ..origin }))
     }
 
     /// What a request for `url` names as its target.
@@ -193,6 +204,12 @@ impl Origin {
         tcp.set_keepalive(Some(Duration::from_secs(30)));
         tcp.set_keepalive_interval(Some(Duration::from_secs(10)));
         let stream = match &self.proxy {
+            #[cfg(feature = "oauth")]
+            None if let Some(resolver) = self.resolver => {
+                let mut tcp = HttpConnector::new_with_resolver(resolver);
+                tcp.enforce_http(false);
+                tcp.call(self.root.clone()).await?
+            }
             None => tcp.call(self.root.clone()).await?,
             Some(proxy) if proxy.uri().scheme_str() != Some("http") => {
                 return Err("only an http:// proxy is supported".into());
