@@ -1,5 +1,5 @@
 // An authorization server that approves every login at once, and has the quirks that a test sets.
-import { constants, createHash, generateKeyPairSync, randomUUID, sign } from "node:crypto";
+import { constants, createHash, generateKeyPairSync, randomUUID, sign, verify } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
@@ -8,7 +8,7 @@ import { takeOrders } from "./orders.mjs";
 
 const quirks = { metadata: {}, redirect: {}, tokens: {}, lifetime: 3600, delay: 0, rotates: true };
 const [seen, codes, refreshTokens, opaque] = [[], new Map(), new Map(), new Map()];
-let key;
+let key, clientKey;
 
 function rotate(alg) {
   const [type, options] = {
@@ -75,7 +75,11 @@ const answers = {
     if (quirks.rotates) refreshTokens.delete(refresh_token);
     return grant ? issue(grant, quirks.rotates) : refused(refresh_token);
   },
-  client_credentials: (asked) => issue(asked, false),
+  client_credentials(asked) {
+    const [header, claims, signature] = (asked.client_assertion ?? "..").split(".");
+    const isSigned = () => verify("sha256", Buffer.from(`${header}.${claims}`), clientKey, Buffer.from(signature, "base64url"));
+    return !clientKey || isSigned() ? issue(asked, false) : refused("The assertion");
+  },
   revoke: ({ token }) => [200, refreshTokens.delete(token)],
   introspect: ({ token }) => [200, { active: opaque.has(token), ...opaque.get(token) }],
 };
@@ -102,6 +106,11 @@ await takeOrders(issuer, {
   sign: jwt,
   set: (changed) => void Object.assign(quirks, changed),
   opaque: ({ token, claims }) => void opaque.set(token, complete(claims)),
+  clientKey() {
+    const { publicKey, privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
+    clientKey = publicKey;
+    return privateKey.export({ format: "pem", type: "pkcs1" });
+  },
   forget: () => refreshTokens.clear(),
   seen: (kind) => seen.filter((request) => !kind || request.kind === kind),
   // What a browser would do: follow the redirect, or with `stop` only say where it leads.

@@ -11,7 +11,9 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::{
-    OAuth, denied,
+    OAuth,
+    credentials::Registration,
+    denied,
     discovery::{Demand, discover},
     grants::{self, Failed},
     login::Login,
@@ -59,11 +61,11 @@ impl Session {
     }
 
     async fn add_token(&self, method: &Method, url: &str, headers: &mut HeaderMap) -> Result<()> {
-        let mut active = self.vault.current().await?;
+        let mut active = self.vault.current().await;
         if active.as_ref().is_some_and(|active| active.login.is_due()) {
             // If this fails, the server's refusal leads to another try, whose error is reported.
             Box::pin(self.refresh_early()).await.ok();
-            active = self.vault.current().await?;
+            active = self.vault.current().await;
         }
         let Some(active) = active else { return Ok(()) };
         let Some(token) = &active.login.access_token else { return Ok(()) };
@@ -107,6 +109,9 @@ impl Session {
         if is_final || refusal.attempt >= MOST_ATTEMPTS {
             return Ok(false);
         }
+        if self.oauth.renews_only && self.vault.reload().await?.is_none() {
+            return Ok(false);
+        }
         let waited_since = Instant::now();
         let turn = self.vault.turn(self.oauth.timeout).await?;
         let saved = self.vault.reload().await?;
@@ -139,13 +144,7 @@ impl Session {
         let used = saved.map(|login| login.issuer.as_str());
         let found = discover(&oauth, &self.server, demand, used).await?;
         let mut earlier = saved.filter(|login| login.issuer == found.issuer.issuer).cloned();
-        if let (Some(old), None, None) = (saved, &earlier, &oauth.issuer)
-            && !old.client.is_dynamic
-            && oauth.metadata_document.as_ref() != Some(&old.client.id)
-        {
-            let cause = "the server has changed its issuer, and the credentials are those for";
-            return Err(denied(format!("{cause} {}", old.issuer)));
-        }
+        self.check_move(saved, &found.issuer.issuer)?;
         if let Some(login) = earlier.as_ref().filter(|login| login.resource == found.resource) {
             let is_new = |when: fn(&Recent) -> Option<Instant>| {
                 when(&self.recent.lock()).is_some_and(|at| at.elapsed() < NEW)
@@ -161,7 +160,7 @@ impl Session {
                 if self.refresh(turn, login.clone()).await? {
                     return Ok(true);
                 }
-                earlier = self.vault.current().await?.map(|active| active.login.clone());
+                earlier = self.vault.current().await.map(|active| active.login.clone());
             }
         }
         if refusal.is_background && matches!(oauth.grant, super::Grant::User(_)) {
@@ -172,6 +171,20 @@ impl Session {
         let mut recent = self.recent.lock();
         (recent.renewed, recent.granted) = (Some(Instant::now()), Some(Instant::now()));
         Ok(true)
+    }
+
+    /// Credentials that were made for one issuer are shown to no other, unless that one is set.
+    fn check_move(&self, saved: Option<&Login>, issuer: &str) -> Result<()> {
+        let is_portable = |client: &Registration| {
+            client.is_dynamic || self.oauth.metadata_document.as_ref() == Some(&client.id)
+        };
+        match saved.filter(|old| old.issuer != issuer && !is_portable(&old.client)) {
+            Some(old) if self.oauth.issuer.is_none() => Err(denied(format!(
+                "the server has changed its issuer, and the credentials are those for {}",
+                old.issuer
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// Says whether it worked. Tokens are dropped only if the issuer says that they are no good.
@@ -186,7 +199,7 @@ impl Session {
                 }
                 Err(Failed { code: Some(code), .. }) if is_dead(&code) => {
                     (login.access_token, login.refresh_token) = (None, None);
-                    if login.client.is_dynamic && code != "invalid_grant" {
+                    if login.client.is_dynamic && code.ends_with("_client") {
                         login.client.id.clear();
                     }
                 }
@@ -222,6 +235,8 @@ impl Session {
         };
         let turn = self.vault.turn(self.oauth.timeout).await?;
         let found = discover(&self.oauth, &self.server, &demand, None).await?;
+        let saved = self.vault.current().await.filter(|_| self.oauth.client.is_some());
+        self.check_move(saved.as_ref().map(|active| &active.login), &found.issuer.issuer)?;
         let login = grants::obtain(&self.oauth, &found, None).await?;
         self.vault.save(&turn, Some(login)).await.map(|()| found.issuer.issuer)
     }
@@ -240,8 +255,9 @@ impl Session {
     }
 }
 
+/// Providers have codes of their own for `invalid_grant`. A bad proof says nothing of the token.
 fn is_dead(code: &str) -> bool {
-    matches!(code, "invalid_grant" | "invalid_client" | "unauthorized_client" | "bad_refresh_token")
+    !code.is_empty() && !code.contains("dpop")
 }
 
 impl Authorizer for Session {

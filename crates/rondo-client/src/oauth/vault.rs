@@ -57,9 +57,10 @@ impl Vault {
         self.changes.load(Relaxed)
     }
 
-    pub(super) async fn current(&self) -> Result<Option<Arc<Active>>> {
-        self.loaded.get_or_try_init(async || self.reload().await.map(drop)).await?;
-        Ok(self.current.lock().clone())
+    /// A store that cannot be read matters only to a server that turns out to want a token.
+    pub(super) async fn current(&self) -> Option<Arc<Active>> {
+        self.loaded.get_or_init(async || drop(self.reload().await)).await;
+        self.current.lock().clone()
     }
 
     /// The login as the store has it now, which another process may have changed.

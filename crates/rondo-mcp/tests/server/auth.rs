@@ -59,6 +59,7 @@ async fn today() -> &'static str {
 pub(crate) fn server() -> Server {
     let tools = [whoami::tool(), deploy::tool(), remove::tool(), confirm::tool()];
     let server = tools.into_iter().fold(Server::new("guarded", "1"), Server::tool);
+    let server = server.capability(&["completions"], Default::default());
     server.prompt(review::prompt()).resource(today::resource())
 }
 
@@ -139,7 +140,8 @@ async fn needs_issuer_audience_expiry_and_signature() {
         json!({ "typ": "oauth-id-jag+jwt" }),
         json!({ "crit": ["b64"] }),
     ] {
-        let signed = issuer.order("sign", json!({ "header": header, "claims": { "aud": RESOURCE } }));
+        let signed =
+            issuer.order("sign", json!({ "header": header, "claims": { "aud": RESOURCE } }));
         bad.push(signed.as_str().unwrap().into());
     }
     // The claims of one token with the signature of another, which has been accepted.
@@ -184,7 +186,8 @@ async fn follows_a_rotation_and_bounds_its_fetches() {
 
 #[tokio::test]
 async fn an_issuer_that_is_down_or_misnamed_does_not_make_tokens_invalid() {
-    for quirk in [json!({ "keys_answer": [500, {}] }), json!({ "metadata": { "issuer": "other" } })] {
+    for quirk in [json!({ "keys_answer": [500, {}] }), json!({ "metadata": { "issuer": "other" } })]
+    {
         let (issuer, http) = start(|auth| auth).await;
         issuer.order("set", quirk);
         assert_eq!(subject(&http, &token(&issuer, json!({}))).await, Err(503));
@@ -193,7 +196,8 @@ async fn an_issuer_that_is_down_or_misnamed_does_not_make_tokens_invalid() {
 
 #[tokio::test]
 async fn challenges_for_the_scopes_of_each_entry() {
-    let (issuer, http) = start(|auth| auth.implies("ops", "deploy audit").implies("root", "ops")).await;
+    let (issuer, http) =
+        start(|auth| auth.implies("ops", "deploy audit").implies("root", "ops")).await;
     let plain = token(&issuer, json!({ "scope": "audit" }));
     let full = token(&issuer, json!({ "scp": ["root", "notes", "admin"] }));
     let completion = json!({
@@ -211,7 +215,8 @@ async fn challenges_for_the_scopes_of_each_entry() {
     ] {
         let response = bearing(http.post(request.clone()), &plain).send().await;
         assert_eq!(response.status, 403, "{request}");
-        let start = format!(r#"Bearer error="insufficient_scope", scope="{scope}", resource_metadata="#);
+        let start =
+            format!(r#"Bearer error="insufficient_scope", scope="{scope}", resource_metadata="#);
         assert!(response.header("www-authenticate").starts_with(&start), "{request}");
         let mut response = bearing(http.post(request.clone()), &full).send().await;
         assert!(response.next().await.unwrap()["error"].is_null(), "{request}");

@@ -6,6 +6,7 @@
 mod probe;
 mod wire;
 
+mod auth;
 mod authoring;
 mod examples;
 mod in_process;
@@ -13,6 +14,7 @@ mod jsonrpc;
 mod limits;
 mod lists;
 mod mistakes;
+mod oauth;
 mod process;
 mod questions;
 mod revisions;

@@ -90,7 +90,8 @@ async fn logs_in_with_the_resource_as_the_server_names_it() {
     for kind in ["authorize", "authorization_code"] {
         assert_eq!(world.issuer.seen(kind)[0]["resource"], world.resource);
     }
-    let paths: Vec<_> = world.issuer.seen("")[..3].iter().map(|seen| seen["path"].clone()).collect();
+    let paths: Vec<_> =
+        world.issuer.seen("")[..3].iter().map(|seen| seen["path"].clone()).collect();
     assert_eq!(
         paths,
         [
@@ -199,7 +200,9 @@ async fn refuses_an_issuer_that_differs_lacks_pkce_or_names_a_bad_url() {
     assert_eq!(world.count("authorize"), 0);
 
     let redirect = json!({ "iss": slashed, "error": "e", "error_description": "Call us" });
-    world.issuer.order("set", json!({ "metadata_answer": null, "metadata": {}, "redirect": redirect }));
+    world
+        .issuer
+        .order("set", json!({ "metadata_answer": null, "metadata": {}, "redirect": redirect }));
     let refusal = world.refusal(world.user()).await;
     assert!(refusal.contains("does not name the issuer") && !refusal.contains("Call us"));
     assert_eq!(world.count("authorization_code"), 0);
@@ -220,6 +223,7 @@ async fn shows_a_new_issuer_nothing_from_the_old_one() {
     world.connect(known()).await.unwrap();
     move_away();
     assert!(world.refusal(known()).await.contains("has changed its issuer"));
+    assert!(known().log_in(&Endpoint::new(&world.url)).await.is_err());
     assert!(world.refusal(known().issuer("https://old.example")).await.contains("issuer is"));
     assert_eq!(world.count("authorize"), 3);
 }
@@ -267,11 +271,32 @@ async fn a_program_gets_tokens_again_and_its_errors_quote_no_secret() {
     let world = World::new(json!({})).await;
     let job = || OAuth::client_credentials(Credentials::secret("job", "hush")).store(world.store());
     world.connect(job()).await.unwrap().call("deploy", ()).await.unwrap();
-    assert!(!world.saved().to_string().contains("hush") && !format!("{:?}", job()).contains("hush"));
+    assert!(
+        !world.saved().to_string().contains("hush") && !format!("{:?}", job()).contains("hush")
+    );
     world.change_saved("access_token", "expired".into());
     let answer = json!([401, { "error": "invalid_client", "error_description": "hush is wrong" }]);
     world.issuer.order("set", json!({ "client_credentials_answer": answer }));
     assert!(world.refusal(job()).await.ends_with("invalid_client: [hidden] is wrong"));
+}
+
+#[tokio::test]
+async fn a_program_signs_its_assertion_with_an_rsa_key() {
+    let world = World::new(json!({})).await;
+    let pem = world.issuer.order("clientKey", Value::Null);
+    let client = Credentials::private_key("job", pem.as_str().unwrap(), Some("one")).unwrap();
+    world.connect(OAuth::client_credentials(client)).await.unwrap();
+    assert!(Credentials::private_key("job", "not a key", None).is_err());
+}
+
+#[tokio::test]
+async fn a_store_that_cannot_be_read_matters_only_where_a_token_is_wanted() {
+    let world = World::new(json!({})).await;
+    fs::write(world.folder.path().join("logins"), "a file").unwrap();
+    let open = crate::wire::Http::start(crate::auth::server()).await;
+    let endpoint = Endpoint::new(format!("http://{}/mcp", open.address));
+    Client::connect(endpoint.oauth(world.user())).await.unwrap();
+    assert!(world.refusal(world.user()).await.contains("the saved login cannot be"));
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ mod encode;
 mod envelope;
 mod headers;
 mod lines;
+mod oauth;
 mod scan;
 mod schema;
 mod skills;
