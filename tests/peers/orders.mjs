@@ -8,6 +8,5 @@ export async function takeOrders(issuer, orders) {
     const [name, argument] = JSON.parse(line);
     say(await orders[name](argument));
   }
-  await orders.close?.();
   process.exit(0);
 }

@@ -67,6 +67,9 @@ impl From<client::Error> for Failure {
             client::Error::Rpc(RpcError { data: Some(ref data), .. }) => {
                 Self::other(format!("{error}\n{data}"))
             }
+            client::Error::Unauthorized(cause) if cause.contains(" answered 401 ") => {
+                Self::other(format!("{cause}\nIf the server uses OAuth, run `rondo login` for it."))
+            }
             _ => Self::other(error),
         }
     }

@@ -2,7 +2,10 @@
 
 use rondo_mcp::Server;
 
-use crate::failure::{Failure, Result};
+use crate::{
+    access::AccessArgs,
+    failure::{Failure, Result},
+};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "HTTP")]
@@ -16,6 +19,8 @@ pub(crate) struct ListenArgs {
     /// Let web pages of this origin call the server
     #[arg(long, value_name = "ORIGIN", requires = "http")]
     allow_origin: Vec<String>,
+    #[command(flatten)]
+    access: AccessArgs,
 }
 
 impl ListenArgs {
@@ -23,6 +28,10 @@ impl ListenArgs {
     pub(crate) async fn run(self, server: Server) -> Result {
         let server = self.allow_host.into_iter().fold(server, Server::allow_host);
         let server = self.allow_origin.into_iter().fold(server, Server::allow_origin);
+        let server = match &self.http {
+            Some(address) => self.access.apply(server, address).await?,
+            None => server,
+        };
         server.run_on(self.http.as_deref()).await.map_err(Failure::other)
     }
 }

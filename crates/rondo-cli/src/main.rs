@@ -1,10 +1,12 @@
 //! The `rondo` command. Data goes to standard output, and all else to standard error.
 
+mod access;
 mod arguments;
 mod commands;
 mod content;
 mod failure;
 mod listen;
+mod login;
 mod output;
 mod progress;
 mod questions;

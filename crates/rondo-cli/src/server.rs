@@ -77,7 +77,7 @@ impl ServerArgs {
         })
     }
 
-    /// Applies `--header` and `--env`.
+    /// Applies `--header`, `--env` and the saved login.
     pub(crate) fn adjust(&self, mut target: Target) -> Result<Target> {
         for header in &self.header {
             // The argument may be a token, so it is not quoted.
@@ -98,7 +98,7 @@ impl ServerArgs {
             let command = command.ok_or_else(|| Failure::usage("--env needs a command"))?;
             target = command.env(name, value).into();
         }
-        Ok(target)
+        Ok(crate::login::apply(target))
     }
 
     /// Arguments that name the same server. Of headers and variables they have only the names.

@@ -6,6 +6,7 @@ mod completions;
 mod info;
 mod inspect;
 mod list;
+mod login;
 mod prompt;
 mod read;
 mod serve;
@@ -33,6 +34,10 @@ pub(crate) enum Command {
     Inspect(inspect::Args),
     /// Offer any server to any client, or with --config alone several servers as one
     Bridge(bridge::Args),
+    /// Log in to a server, for all other commands
+    Login(login::Args),
+    /// Forget the login for a server
+    Logout(login::LogoutArgs),
     /// Print a script that completes `rondo` in a shell
     Completions(completions::Args),
 }
@@ -59,6 +64,8 @@ impl Command {
             Self::Watch(args) => args.run().await,
             Self::Inspect(args) => args.run().await,
             Self::Bridge(args) => args.run().await,
+            Self::Login(args) => args.run().await,
+            Self::Logout(args) => args.run().await,
             Self::Completions(args) => args.run(),
         }
     }

@@ -5,6 +5,8 @@ mod bridge;
 mod config;
 mod everything;
 mod inspector;
+#[cfg(unix)]
+mod login;
 mod output;
 mod questions;
 #[cfg(unix)]
