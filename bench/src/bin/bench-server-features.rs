@@ -73,9 +73,12 @@ fn items(collection: u32) -> Resource {
     })
 }
 
+fn value(flag: &str) -> Option<String> {
+    std::env::args().skip_while(|argument| argument != flag).nth(1)
+}
+
 async fn mount_in_axum(server: Server) -> Result<()> {
-    let address = std::env::args().skip_while(|argument| argument != "--http").nth(1);
-    let listener = TcpListener::bind(address.ok_or("--axum needs --http ADDR")?).await?;
+    let listener = TcpListener::bind(value("--http").ok_or("--axum needs --http ADDR")?).await?;
     eprintln!("Listening on http://{}/mcp", listener.local_addr()?);
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
     let app = axum::Router::new().route_service("/mcp", server.into_service()?);
@@ -90,7 +93,10 @@ fn main() -> Result<()> {
         .tool(touch::tool())
         .tool(survey::tool())
         .prompt(review::prompt());
-    let server = (0..count("--templates")?).map(items).fold(server, Server::resource);
+    let mut server = (0..count("--templates")?).map(items).fold(server, Server::resource);
+    if let Some((issuer, resource)) = value("--issuer").zip(value("--resource")) {
+        server = server.auth(rondo_mcp::Auth::oauth(&issuer, &resource)?);
+    }
 
     let runtime = match count("--threads")? as usize {
         0 => Builder::new_current_thread().enable_all().build()?,

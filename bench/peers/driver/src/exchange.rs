@@ -47,6 +47,8 @@ pub struct Retry {
 /// One call, made again and again.
 pub struct Exchange {
     pub call: Call,
+    /// The `Authorization` header, if the server wants one.
+    pub authorization: Option<String>,
     /// The members of `params`, without the braces.
     members: String,
     next_id: u64,
@@ -68,7 +70,8 @@ impl Exchange {
             params["_meta"]["progressToken"] = "p".into();
         }
         let params = params.to_string();
-        Self { call, members: params[1..params.len() - 1].into(), next_id: FIRST_ID, good: None }
+        let members = params[1..params.len() - 1].into();
+        Self { call, authorization: None, members, next_id: FIRST_ID, good: None }
     }
 
     pub fn next_id(&mut self) -> u64 {
@@ -104,6 +107,7 @@ impl Exchange {
             ("Accept", "application/json, text/event-stream"),
             ("MCP-Protocol-Version", if *legacy { LEGACY } else { MODERN }),
         ];
+        headers.extend(self.authorization.as_deref().map(|value| ("Authorization", value)));
         if !legacy {
             headers.push(("Mcp-Method", method));
             headers.extend(

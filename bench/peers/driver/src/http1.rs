@@ -83,7 +83,7 @@ impl Connection {
         self.wait(|response| response.message().to_vec())
     }
 
-    fn wait<T>(&mut self, read: impl FnOnce(Response) -> T) -> T {
+    pub fn wait<T>(&mut self, read: impl FnOnce(Response) -> T) -> T {
         loop {
             self.receive(&mut [0; 1 << 14]);
             if let Some(response) = self.response() {

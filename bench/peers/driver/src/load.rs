@@ -19,11 +19,12 @@ pub struct Load {
     flags: String,
     connections: usize,
     cores: Range<usize>,
+    token: Option<String>,
 }
 
 impl Load {
     pub fn of(call: Call) -> Self {
-        Self { call, flags: String::new(), connections: 16, cores: ONE_CORE }
+        Self { call, flags: String::new(), connections: 16, cores: ONE_CORE, token: None }
     }
 
     pub fn flags(self, flags: &str) -> Self {
@@ -34,6 +35,10 @@ impl Load {
         Self { connections, ..self }
     }
 
+    pub fn token(self, token: Option<String>) -> Self {
+        Self { token, ..self }
+    }
+
     pub fn on_all_cores(self) -> Self {
         Self { cores: ALL_CORES, ..self }
     }
@@ -41,6 +46,13 @@ impl Load {
     pub fn run(self, run: &Run) -> Value {
         let (server, address) = Server::on_http(run, &self.flags, self.cores);
         let mut exchange = Exchange::new(self.call);
+        if let Some(token) = self.token {
+            // The server must pay for checking tokens: it refuses a call that has none.
+            let mut connection = Connection::open(address, &exchange);
+            connection.send(&mut exchange, None);
+            connection.wait(|response| response.expect_status("401"));
+            exchange.authorization = Some(format!("Bearer {token}"));
+        }
         if exchange.call.asks && !run.fixed {
             expect_sealed_state(&mut Connection::open(address, &exchange), &mut exchange);
         }

@@ -67,6 +67,7 @@ fn measure(run: &Run, workload: &str, scale: usize) -> Value {
         "list-large" => list(10_000 * scale).connections(2).run(run),
         "cold-large" => footprint::cold_start(run, &format!("--tools {}", 10_000 * scale)),
         "fanout" => listeners::fan_out(run, 10_000 * scale),
+        "token" => add().token(std::env::var("BENCH_TOKEN").ok()).run(run),
         "rounds" => Load::of(calls::survey(10 * scale)).run(run),
         _ => panic!("no workload is called {workload}"),
     }
