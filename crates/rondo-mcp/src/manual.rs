@@ -7,6 +7,7 @@ macro_rules! pages {
 }
 
 pages! {
+    authorization = "docs/authorization.md",
     client = "docs/client.md",
     files = "docs/files.md",
     limits = "docs/limits.md",
