@@ -41,7 +41,10 @@ fn the_client_authorizes_as_2026_07_28_says() {
 #[test]
 fn the_client_authorizes_as_2025_03_26_says() {
     let runs = ["oauth-metadata-backcompat", "oauth-endpoint-fallback"].map(|name| {
-        conformance::client_scenario(program(), "2025-03-26", format!("auth/2025-03-26-{name}"))
+        let name = format!("auth/2025-03-26-{name}");
+        let (run, output) = conformance::client_scenario(program(), "2025-03-26", &name);
+        assert!(output.status.success(), "{name}: {output:?}");
+        run
     });
     conformance::assert_clean(&runs, 2);
 }

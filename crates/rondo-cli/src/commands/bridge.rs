@@ -91,7 +91,8 @@ impl Args {
     }
 
     fn joined(&self, config: &Config, name: &str) -> Upstream {
-        self.with_lists(Upstream::from_config(config, name))
+        let upstream = Upstream::from_config(config, name);
+        self.with_lists(upstream.map_target(|target| Ok(crate::login::apply(target))))
     }
 
     fn with_lists(&self, upstream: Upstream) -> Upstream {

@@ -155,6 +155,15 @@ fn a_machine_with_no_browser_takes_the_pasted_redirect() {
         "Basic a25vd246aHVzaA=="
     );
     assert!(!run(&mut world.headless(&["list"])).ok().is_empty());
+
+    let config = folder.path().join("servers.json");
+    fs::write(&config, json!({ "mcpServers": { "far": { "url": world.server.url } } }).to_string())
+        .unwrap();
+    let mut bridged =
+        rondo(&["list", "-e", "RONDO_CREDENTIALS", "--", env!("CARGO_BIN_EXE_rondo")]);
+    bridged.args(["bridge", "--config"]).arg(config);
+    bridged.env("RONDO_CREDENTIALS", world.home.path().join("logins"));
+    assert!(run(&mut bridged).ok().starts_with("far"));
 }
 
 #[test]
