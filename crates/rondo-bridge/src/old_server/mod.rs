@@ -100,6 +100,10 @@ async fn ask_directly(call: &Call<'_>, seat: &Seat, sending: impl Future<Output 
     }
     let limit = call.link.backend.shared.settings.answer_timeout;
     let ask = async |asked: Asked| {
+        if !call.cx.takes_requests() {
+            seat.pass_on(asked.id);
+            return asked.id;
+        }
         let asking = tokio::time::timeout(limit, put(call.cx, &asked));
         if let Some(answer) = asked.withdrawn.run_until_cancelled(asking).await {
             let expired = |_| Err(RpcError::internal(format!("No answer came within {limit:?}")));

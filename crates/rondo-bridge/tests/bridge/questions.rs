@@ -80,6 +80,27 @@ async fn an_open_question_holds_up_no_other_call_and_goes_to_the_call_that_asks(
 }
 
 #[tokio::test]
+async fn an_abandoned_call_does_not_keep_a_question_from_being_refused() {
+    let front = front().await;
+    Round::of(front.connect(answering(NEW)).await.call("ask_blindly", ())).await;
+    let unable = front.connect(plain(NEW)).await.call("ask_blindly", ()).await;
+    assert_eq!(refusal(unable.unwrap_err()).code, RpcError::MISSING_CAPABILITY);
+}
+
+#[tokio::test]
+async fn a_call_that_has_had_its_answer_does_not_take_the_question_of_a_later_one() {
+    let front = front().await;
+    let client = front.connect(answering(NEW)).await;
+    let first = Round::of(client.call("ask_then_wait", ())).await.answered("Ada");
+    let first = tokio::spawn(async move { first.step().await });
+    eventually(async || !seen(&client, "accept").await.is_empty()).await;
+    let second = Round::of(client.call("ask_then_wait", ())).await;
+    call(&client, "release", json!({})).await;
+    assert!(matches!(first.await.unwrap(), Ok(rondo_mcp::client::Step::Done(_))));
+    assert_eq!(value(&second.answered("Bo").await.unwrap()), json!(["Bo", true]));
+}
+
+#[tokio::test]
 async fn a_burst_of_calls_each_gets_the_question_that_names_it() {
     let front = front().await;
     let client = front.connect(answering(NEW)).await;

@@ -196,6 +196,14 @@ impl<'a> DirectQuestion<'a> {
 }
 
 impl Context {
+    /// Whether a [`request`](Self::request) could reach the client now.
+    pub fn takes_requests(&self) -> bool {
+        let origin = &self.0.origin;
+        !self.revision().is_modern()
+            && origin.session.as_ref().is_some_and(|session| !session.ended.is_raised())
+            && origin.outbox().is_some_and(|outbox| !outbox.is_closed())
+    }
+
     /// Sends any request to a client of an earlier revision, and gives its raw response. Dropping
     /// the future withdraws the request.
     ///

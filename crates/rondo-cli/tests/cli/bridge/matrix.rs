@@ -20,13 +20,18 @@ fn every_client(servers: &[Server], call: &Value, text: &str) {
         let all = [command.get_program()].into_iter().chain(command.get_args());
         json!(Vec::from_iter(all.map(|word| word.to_str())))
     };
+    let (remote, local): (Vec<_>, Vec<_>) =
+        servers.iter().partition(|server| server.args.contains(&"--url".into()));
     let fronts = listening.iter().map(|bridge| json!([bridge.url]));
-    let fronts = fronts.chain(servers.iter().map(on_stdio).map(words));
+    let fronts = fronts.chain(remote.iter().chain(&local).copied().map(on_stdio).map(words));
     let cases: Vec<_> = fronts.map(|server| json!({"server": server, "call": call})).collect();
     let check = |name, arguments: &[&str]| {
+        // From stdio to stdio each case starts a server, so one client of each era does those.
+        let does_all = matches!(arguments, ["1", "legacy"] | ["2", "modern"]);
+        let cases = &cases[..cases.len() - if does_all { 0 } else { local.len() }];
         let outcomes = run(script(name).args(arguments).arg(json!(cases).to_string())).json();
         assert_eq!(outcomes.as_array().unwrap().len(), cases.len());
-        for (outcome, case) in outcomes.as_array().unwrap().iter().zip(&cases) {
+        for (outcome, case) in outcomes.as_array().unwrap().iter().zip(cases) {
             let is_right = outcome["tools"].as_array().unwrap().contains(&call["name"])
                 && outcome["text"].as_str().unwrap().contains(text);
             assert!(is_right, "{name} {arguments:?} {case}: {outcome}");
