@@ -8,7 +8,7 @@ use rondo_mcp::{
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Settings, Upstream, changes, introduce, route,
+    Settings, Upstream, changes, introduce, listen, route,
     upstream::{Backend, Shared},
     user::Users,
 };
@@ -79,7 +79,11 @@ impl Bridge {
                 let user = serving.get(cx.caller());
                 async move {
                     match cx.params().method() {
-                        method::DISCOVER | method::LISTEN => next.run().await,
+                        method::DISCOVER => next.run().await,
+                        method::LISTEN => match Box::pin(listen::relay(&user, &cx)).await? {
+                            Some(ended) => Ok(ended),
+                            None => next.run().await,
+                        },
                         _ => Ok(route::serve(&user, &cx).await?),
                     }
                 }

@@ -20,6 +20,7 @@ mod call;
 mod changes;
 mod introduce;
 mod link;
+mod listen;
 mod lists;
 mod names;
 mod new_server;

@@ -44,7 +44,7 @@ pub(crate) async fn serve(user: &User, cx: &Context) -> Result<Reply> {
 }
 
 /// The server, if the bridge joins none to it.
-fn only(user: &User) -> Option<&Arc<Link>> {
+pub(crate) fn only(user: &User) -> Option<&Arc<Link>> {
     user.links.first().filter(|link| link.backend.prefix.is_none())
 }
 
@@ -141,8 +141,7 @@ fn expose_task(link: &Link, result: &mut RawObject) -> Option<String> {
 async fn task(user: &User, cx: &Context, mut params: RawObject) -> Result<Outcome> {
     let exposed: String = params.get("taskId").unwrap_or_default();
     // This also keeps a list of tasks, which names none, from those who share a server.
-    let is_own = cx.caller().is_none() || user.owns_task(&exposed);
-    let found = strip(user, &exposed).filter(|_| is_own);
+    let found = strip(user, &exposed).filter(|_| user.may_see_task(cx, &exposed));
     let (link, id) = found.ok_or_else(|| RpcError::unknown("task", &exposed))?;
     if id != exposed {
         params.set("taskId", id);

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use rondo_mcp::Caller;
+use rondo_mcp::{Caller, Context};
 use tokio::time::Instant;
 
 use crate::{link::Link, upstream::Backend};
@@ -30,8 +30,9 @@ impl User {
         tasks.insert(id, Instant::now());
     }
 
-    pub(crate) fn owns_task(&self, id: &str) -> bool {
-        self.tasks.lock().get_mut(id).map(|used| *used = Instant::now()).is_some()
+    pub(crate) fn may_see_task(&self, cx: &Context, id: &str) -> bool {
+        cx.caller().is_none()
+            || self.tasks.lock().get_mut(id).map(|used| *used = Instant::now()).is_some()
     }
 }
 

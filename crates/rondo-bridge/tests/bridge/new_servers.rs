@@ -10,7 +10,7 @@ use rondo_mcp::{
     Context, NoArgs, Result, Revision, RpcError, Server, Tool, Value,
     client::{Client, Error},
     json,
-    model::TASKS,
+    model::{ClientCapabilities, TASKS},
 };
 
 use crate::support::*;
@@ -63,7 +63,7 @@ async fn rounds_and_tasks_are_followed_to_the_end_for_each_era() {
     let front = setup(|_| {}).single(remote("new", Default::default()).await).await;
     for revision in [ERAS[0], ERAS[1], Revision::V2025_06_18] {
         let client = front.connect(answering(revision)).await;
-        let forms = rondo_mcp::model::ClientCapabilities::default().with(&["elicitation"]);
+        let forms = ClientCapabilities::default().with(&["elicitation"]);
         let text =
             async |tool| client.call(tool, ()).capabilities(forms.clone()).await.unwrap().text();
         assert_eq!(text("rounds").await, "one?two?");
@@ -87,9 +87,12 @@ async fn giving_up_on_a_followed_task_cancels_it() {
     eventually(async || flags[1].load(SeqCst)).await;
 }
 
+fn with_tasks() -> ClientCapabilities {
+    ClientCapabilities::default().with(&["extensions", TASKS])
+}
+
 async fn raw(client: &Client, method: &str, params: Value) -> Result<Value, Error> {
-    let tasks = rondo_mcp::model::ClientCapabilities::default().with(&["extensions", TASKS]);
-    client.request(method, params).capabilities(tasks).send().await?.decode()
+    client.request(method, params).capabilities(with_tasks()).send().await?.decode()
 }
 
 #[tokio::test]
@@ -111,6 +114,26 @@ async fn a_task_crosses_to_its_own_user_only() {
     raw(&ada, "tasks/cancel", named.clone()).await.unwrap();
     let status = async || raw(&ada, "tasks/get", named.clone()).await.unwrap()["status"].clone();
     eventually(async || status().await == "cancelled").await;
+}
+
+#[tokio::test]
+async fn the_changes_of_a_task_reach_its_own_user_only() {
+    let front = setup(|_| {}).with_users().single(remote("new", Default::default()).await).await;
+    let (ada, eve) = (front.user("ada").await, front.user("eve").await);
+    let task = raw(&ada, "tools/call", json!({"name": "endless"})).await.unwrap();
+    let listen = |client: &Client| {
+        let (heard, hearing) = tokio::sync::mpsc::unbounded_channel::<Value>();
+        let filter = json!({"notifications": {"taskIds": [task["taskId"]]}});
+        let request = client.request("subscriptions/listen", filter).capabilities(with_tasks());
+        let request = request.on_notification(move |it| _ = heard.send(it.decode().unwrap()));
+        tokio::spawn(async move { request.send().await });
+        hearing
+    };
+    assert_eq!(listen(&eve).recv().await.unwrap()["notifications"]["taskIds"], json!([]));
+    let mut hearing = listen(&ada);
+    assert_eq!(hearing.recv().await.unwrap()["notifications"]["taskIds"][0], task["taskId"]);
+    raw(&ada, "tasks/cancel", json!({"taskId": task["taskId"]})).await.unwrap();
+    while hearing.recv().await.unwrap()["status"] != "cancelled" {}
 }
 
 #[tokio::test]
