@@ -32,17 +32,17 @@ pub fn cold_start(run: &Run, flags: &str) -> Value {
 }
 
 /// Resident memory of the HTTP server after one call.
-pub fn idle_memory(run: &Run) -> Value {
-    let (server, _) = used_once(run);
+pub fn idle_memory(run: &Run, call: calls::Call) -> Value {
+    let (server, _) = used_once(run, call);
     json!({"rss_kib": settled_rss_kib(&server)})
 }
 
 /// An HTTP server that has answered one call.
-pub fn used_once(run: &Run) -> (Server, SocketAddr) {
+pub fn used_once(run: &Run, call: calls::Call) -> (Server, SocketAddr) {
     let (server, address) = Server::on_http(run, "", ONE_CORE);
-    let mut add = Exchange::new(calls::add());
-    let answer = Connection::open(address, &add).round(&mut add, None);
-    add.check(&answer);
+    let mut once = Exchange::new(call);
+    let answer = Connection::open(address, &once).round(&mut once, None);
+    once.check(&answer);
     (server, address)
 }
 

@@ -19,7 +19,7 @@ const STREAMS_PER_ADDRESS: usize = 2000;
 
 /// How much the server's resident memory grows for each open stream.
 pub fn memory(run: &Run, count: usize) -> Value {
-    let (server, address) = used_once(run);
+    let (server, address) = used_once(run, calls::add());
     let idle = settled_rss_kib(&server);
     let streams = open(address, count);
     let growth = settled_rss_kib(&server) - idle;

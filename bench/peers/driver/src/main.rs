@@ -36,6 +36,7 @@ struct Run {
 fn measure(run: &Run, workload: &str, scale: usize) -> Value {
     let add = || Load::of(calls::add()).connections(16 * scale);
     let list = |fillers| Load::of(calls::list(fillers)).flags(&format!("--tools {fillers}"));
+    let relayed = |call: calls::Call| Load::of(call.legacy()).connections(4);
     match workload {
         "add" => add().run(run),
         "echo" => Load::of(calls::echo(calls::prose, 1024 * scale)).run(run),
@@ -45,7 +46,7 @@ fn measure(run: &Run, workload: &str, scale: usize) -> Value {
         "stdio-seq" => stdio::measure(run, 1),
         "stdio-pipe" => stdio::measure(run, 64 * scale),
         "cold" => footprint::cold_start(run, ""),
-        "idle" => footprint::idle_memory(run),
+        "idle" => footprint::idle_memory(run, calls::add()),
         "listen" => listeners::memory(run, 2000 * scale),
 
         "session" => {
@@ -69,6 +70,11 @@ fn measure(run: &Run, workload: &str, scale: usize) -> Value {
         "fanout" => listeners::fan_out(run, 10_000 * scale),
         "token" => add().token(std::env::var("BENCH_TOKEN").ok()).run(run),
         "rounds" => Load::of(calls::survey(10 * scale)).run(run),
+
+        "relay-add" => relayed(calls::add()).run(run),
+        "relay-image" => relayed(calls::image((768 << 10) * scale)).run(run),
+        "relay-rows" => relayed(calls::rows(4400 * scale)).run(run),
+        "relay-idle" => footprint::idle_memory(run, calls::add().legacy()),
         _ => panic!("no workload is called {workload}"),
     }
 }
