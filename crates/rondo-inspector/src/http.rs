@@ -15,7 +15,7 @@ use axum::{
     body::to_bytes,
     extract::{Request, State},
     http::{HeaderName, HeaderValue, Method, StatusCode, header, uri::Authority},
-    response::{IntoResponse, Response},
+    response::{IntoResponse, Redirect, Response},
     serve::ListenerExt,
 };
 use constant_time_eq::constant_time_eq;
@@ -85,6 +85,13 @@ async fn route(app: Arc<App>, request: Request) -> Result<Response, Refusal> {
     }
     if ![SITE, "127.0.0.1", "localhost"].contains(&host.host()) {
         return Err(forbidden("Open the URL that `rondo inspect` printed"));
+    }
+    if let Some(given) = path.strip_prefix("/enter/") {
+        let is_given = |ticket: &mut String| constant_time_eq(ticket.as_bytes(), given.as_bytes());
+        // A tab that comes again has the token already, and any other is told that it lacks it.
+        let ticket = app.ticket.lock().take_if(is_given);
+        let page = ticket.map_or("/".into(), |_| format!("/#{}", app.token));
+        return Ok(Redirect::to(&page).into_response());
     }
     if request.method() == Method::GET {
         return assets::get(&path, host.port_u16().unwrap_or(80)).ok_or_else(missing);

@@ -27,6 +27,7 @@ mod table;
 
 use std::{fmt, io, sync::Arc};
 
+use parking_lot::Mutex;
 use rondo_mcp::{
     Revision,
     client::{BoxFuture, Builder, Client},
@@ -82,8 +83,16 @@ impl Inspector {
         let (listeners, port) = http::bind(port).await?;
         let token = random_name();
         let url = format!("http://{}:{port}/#{token}", http::SITE);
-        let (sessions, sandboxes, stopping, running) = Default::default();
-        let app = Arc::new(App { inspector: self, token, sessions, sandboxes, stopping, running });
+        let (ticket, sessions, sandboxes, stopping, running) = Default::default();
+        let app = Arc::new(App {
+            inspector: self,
+            token,
+            ticket,
+            sessions,
+            sandboxes,
+            stopping,
+            running,
+        });
         Ok(Listening { listeners, url, app })
     }
 }
@@ -100,6 +109,14 @@ impl Listening {
     /// The page. It holds this launch's token: whoever has it can call the server.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// A URL that leads to the page once. Give this one to a browser, whose command line other
+    /// users of the machine can read.
+    pub fn single_use_url(&self) -> String {
+        let ticket = random_name();
+        *self.app.ticket.lock() = Some(ticket.clone());
+        self.url.replace(&format!("#{}", self.app.token), &format!("enter/{ticket}"))
     }
 
     /// Serves until `stop` ends, and then closes every connection to the server.
@@ -120,6 +137,8 @@ impl Listening {
 struct App {
     inspector: Inspector,
     token: String,
+    /// What can be exchanged for the token, once.
+    ticket: Mutex<Option<String>>,
     sessions: Table<Arc<session::Session>>,
     sandboxes: Table<sandbox::Sandbox>,
     stopping: CancellationToken,

@@ -1,6 +1,10 @@
 //! MCP Apps: views for tools and for questions.
 
-use rondo_wire::model::{Question, ResourceContents, VIEW_MIME_TYPE, VIEW_SCHEME, is_view_domain};
+use rondo_wire::{
+    JsonObject,
+    model::{Question, ResourceContents, Task, VIEW_MIME_TYPE, VIEW_SCHEME, is_view_domain},
+};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{Ask, Context, Resource, Server};
@@ -170,15 +174,32 @@ impl<T> Ask<'_, T> {
 /// The journal knows a question as the handler asked it, so an answer stays good if a later round
 /// declares other capabilities.
 pub(crate) fn negotiate(cx: &Context, questions: &mut [(String, Question)]) {
+    for (_, question) in questions {
+        negotiate_one(cx, question);
+    }
+}
+
+/// A task's questions passed [`negotiate`] for the client that made it, but another may read them.
+pub(crate) fn for_reader(cx: &Context, mut task: Task) -> Task {
+    for json in task.input_requests.iter_mut().flat_map(JsonObject::values_mut) {
+        if json.pointer("/params/_meta/ui").is_some()
+            && let Ok(mut question) = Question::deserialize(&*json)
+        {
+            negotiate_one(cx, &mut question);
+            *json = json!(question);
+        }
+    }
+    task
+}
+
+fn negotiate_one(cx: &Context, question: &mut Question) {
     let agreed = || {
         cx.client_capabilities().question_views()
             && (cx.catalog().has_views() || cx.engine().server.declared.question_views())
     };
-    for (_, question) in questions {
-        if let Question::Form(form) = question
-            && !(form.view().is_some() && agreed())
-        {
-            form.clear_view();
-        }
+    if let Question::Form(form) = question
+        && !(form.view().is_some() && agreed())
+    {
+        form.clear_view();
     }
 }

@@ -36,10 +36,10 @@ impl Args {
         let listening = listening
             .map_err(|error| Failure::usage(format!("cannot listen on port {port}: {error}")))?;
 
-        let url = listening.url().to_owned();
-        output::note(&format!("Listening on {url}"));
+        output::note(&format!("Listening on {}", listening.url()));
         output::note("If your browser cannot find that host, put 127.0.0.1 in its place.");
         if !no_open {
+            let url = listening.single_use_url();
             // Some browsers do not return until they are closed.
             std::thread::spawn(move || {
                 if let Err(error) = webbrowser::open(&url) {

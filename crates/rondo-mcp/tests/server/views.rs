@@ -2,11 +2,11 @@
 
 use rondo_mcp::{
     Context, Permission, Result, Server, Value, View, json,
-    model::{APPS_EXTENSION, VIEW_MIME_TYPE, is_view_domain},
+    model::{APPS_EXTENSION, VIEW_MIME_TYPE},
     tool,
 };
 
-use crate::wire::{Pipe, code, initialize, legacy, modern, text};
+use crate::wire::{Pipe, code, initialize, legacy, modern, soon, text};
 
 const URI: &str = "ui://test/pick";
 
@@ -19,6 +19,12 @@ struct Pick {
 async fn book(cx: &Context) -> Result<String> {
     let Pick { seat } = cx.ask("seat", "Which?").meta("com.example/kept", 1).view(URI).await?;
     Ok(format!("seat {seat}"))
+}
+
+#[tool]
+async fn book_later(cx: &Context) -> Result<String> {
+    cx.detach().await?;
+    book(cx).await
 }
 
 #[tool(app_only)]
@@ -141,16 +147,25 @@ async fn a_tool_whose_view_is_missing_stops_the_start() {
     assert!(error.to_string().contains("`ui://test/pick`, which is not a view"), "{error}");
 }
 
-#[test]
-fn only_a_site_can_be_a_domain() {
-    for good in
-        ["https://a.example", "cdn.example", "http://127.0.0.1:80/a/", "wss://*.b.example:*"]
-    {
-        assert!(is_view_domain(good), "{good}");
-    }
-    let bad =
-        ["", "*", "https://*", "https:", "data:", "'self'", "a.example;", "a b", "a.example/'"];
-    for bad in bad.into_iter().chain(["https://a,b", "https://a\n", "javascript://a", "a:+1"]) {
-        assert!(!is_view_domain(bad), "{bad}");
+#[tokio::test]
+async fn a_task_shows_the_hint_only_to_a_reader_that_declared_it_all() {
+    let [with, without] = [everything(), declaring(json!({}))].map(|mut capabilities| {
+        capabilities["extensions"]["io.modelcontextprotocol/tasks"] = json!({});
+        capabilities
+    });
+    let mut pipe = Pipe::open(server().tool(book_later::tool()));
+    let made = pipe.exchange(request(&with, "tools/call", json!({ "name": "book_later" }))).await;
+    let get = json!({ "taskId": made["result"]["taskId"] });
+    for (reader, hint) in [(with, json!({ "resourceUri": URI })), (without, Value::Null)] {
+        let meta = soon(async {
+            loop {
+                let task = pipe.exchange(request(&reader, "tasks/get", get.clone())).await;
+                if let Some(meta) = task.pointer("/result/inputRequests/seat/params/_meta") {
+                    break meta.clone();
+                }
+            }
+        })
+        .await;
+        assert_eq!((&meta["ui"], &meta["com.example/kept"]), (&hint, &json!(1)));
     }
 }

@@ -83,7 +83,7 @@ impl Followed {
             _ => return,
         };
         *sent = task.updated;
-        let task = task.into_details(&key);
+        let task = crate::apps::for_reader(cx, task.into_details(&key));
         if task.status.is_final() {
             self.sent.remove(&key.0);
         }

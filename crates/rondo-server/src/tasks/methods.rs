@@ -57,7 +57,7 @@ pub(crate) async fn create(cx: &Context, detached: Detached) -> Result<Reply> {
 
 pub(crate) async fn get(cx: &Context) -> Result<Reply> {
     let (key, task, _) = find(cx).await?;
-    Ok(reply(&task.into_details(&key), false))
+    Ok(reply(&crate::apps::for_reader(cx, task.into_details(&key)), false))
 }
 
 /// The answers are stored before they are acknowledged. The last one wakes the task.

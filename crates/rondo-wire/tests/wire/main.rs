@@ -1,5 +1,6 @@
 //! Tests of `rondo-wire` through its public API.
 
+mod apps;
 mod downgrade;
 mod encode;
 mod envelope;

@@ -1,6 +1,9 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { request } from "node:http";
+import { tmpdir } from "node:os";
+import { setTimeout } from "node:timers/promises";
 import { expand } from "../../../../rondo-inspector/web/sections/template.js";
 import {
   FIXTURE,
@@ -14,6 +17,7 @@ import {
   press,
   reconnecting,
   see,
+  serve,
   test,
 } from "./browser.mjs";
 
@@ -231,6 +235,33 @@ test("only the launch's own page can use the backend, and it cannot name a comma
   await page.goto(url.href);
   await page.locator("h1").waitFor();
   assert.equal(page.url(), `${url.origin}/`);
+});
+
+test("the URL that a browser is started with works once", async (t) => {
+  const folder = mkdtempSync(`${tmpdir()}/rondo-`);
+  t.after(() => rmSync(folder, { recursive: true }));
+  const env = { BROWSER: `${folder}/browser` };
+  writeFileSync(
+    env.BROWSER,
+    `#!/bin/sh\necho "$1" >${folder}/new && mv ${folder}/new ${folder}/url\n`,
+    { mode: 0o700 },
+  );
+  const token = await serve(
+    t,
+    process.env.RONDO,
+    ["inspect", ...FIXTURE],
+    /Listening on \S+#(\S+)/,
+    env,
+  );
+  while (!existsSync(`${folder}/url`)) await setTimeout(20, null, { signal: t.signal });
+  const url = readFileSync(`${folder}/url`, "utf8").trim();
+  assert.ok(!url.includes(token));
+
+  const [first, second] = [await newPage(t), await newPage(t)];
+  await first.goto(url);
+  await first.locator("h1").waitFor();
+  await second.goto(url);
+  await see(second, "lacks the launch's token");
 });
 
 test("templates are filled in as RFC 6570 says", () => {
