@@ -1,8 +1,13 @@
 //! `rondo inspect`, in Chromium. Each script here has its own tests, and one browser for them all.
 
+use std::sync::Mutex;
+
 use rondo_test_support::{example, node};
 
 fn browse(script: &str) {
+    // Several browsers at once would starve a small machine.
+    static BROWSER: Mutex<()> = Mutex::new(());
+    let _alone = BROWSER.lock();
     let script = format!("{}/tests/cli/inspector/{script}", env!("CARGO_MANIFEST_DIR"));
     let mut command = node();
     command.env("RONDO", env!("CARGO_BIN_EXE_rondo")).env("DEPLOY", example("deploy"));

@@ -41,7 +41,7 @@ test("deploy is confirmed in its view, and the copied command does the same", as
   const page = await inspect(t, DEPLOY);
   const service = "it's $(a) `b`";
   const run = await deployAllAtOnce(page, service);
-  await see(page.locator(".group", { hasText: "tools/call deploy" }), /2 rounds · [\d.]+ s/);
+  await see(page.locator(".group", { hasText: "tools/call deploy" }), /2 rounds · task · [\d.]+ s/);
 
   await press(run, "Copy as rondo call");
   await see(run, "Copied");
