@@ -39,7 +39,8 @@ fn read_text(call: &Call, ReadText { path, tail, head, offset }: ReadText) -> Re
     if let Some(wanted) = tail {
         let start = file.facts()?.size.saturating_sub(limit as u64);
         let excerpt = file.read_excerpt(start, limit)?;
-        let mut lines: Vec<_> = excerpt.text.lines().rev().take(wanted.saturating_add(1)).collect();
+        let text = with_line_feeds(excerpt.text);
+        let mut lines: Vec<_> = text.lines().rev().take(wanted.saturating_add(1)).collect();
         // Only a line end before them shows that the lines are whole.
         let cut = (excerpt.follows_text && lines.len() <= wanted).then(|| {
             format!(
@@ -54,10 +55,16 @@ fn read_text(call: &Call, ReadText { path, tail, head, offset }: ReadText) -> Re
     let excerpt = file.read_excerpt(offset.unwrap_or(0), limit)?;
     let cut = excerpt.next.map(|next| cut_note(&format!("{limit} bytes"), next));
     let Some(wanted) = head else { return Ok(Text { content: excerpt.text, cut }) };
+    let text = with_line_feeds(excerpt.text);
     Ok(Text {
-        content: excerpt.text.lines().take(wanted).collect::<Vec<_>>().join("\n"),
-        cut: cut.filter(|_| excerpt.text.matches('\n').nth(wanted - 1).is_none()),
+        content: text.lines().take(wanted).collect::<Vec<_>>().join("\n"),
+        cut: cut.filter(|_| text.matches('\n').nth(wanted - 1).is_none()),
     })
+}
+
+/// Some Mac programs end lines with a carriage return alone.
+fn with_line_feeds(text: String) -> String {
+    if text.contains('\n') { text } else { text.replace('\r', "\n") }
 }
 
 #[derive(Deserialize, JsonSchema)]

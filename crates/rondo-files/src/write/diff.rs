@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use similar::TextDiff;
 
+use super::edit::unix;
 use crate::output::Text;
 
 /// After this time a diff is still right, but may show more lines than it must.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// The hunks of a unified diff. Line ends are kept by every write, so they are not shown.
+/// The hunks of a unified diff.
 fn hunks(old: &str, new: &str, context: usize) -> String {
-    let [old, new] = [old, new].map(|text| text.replace("\r\n", "\n"));
     // A carriage return on its own ends no line here.
-    let [old, new] = [&old, &new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
     let diff = TextDiff::configure().timeout(PATIENCE).diff_slices(&old, &new);
     let mut text = String::new();
     for hunk in diff.grouped_ops(context) {
@@ -36,7 +36,7 @@ fn hunks(old: &str, new: &str, context: usize) -> String {
 
 /// A patch in a Markdown fence, cut at about `limit` bytes.
 pub(super) fn report(path: &str, old: &str, new: &str, limit: usize) -> Text {
-    let mut hunks = hunks(old, new, 4);
+    let mut hunks = hunks(&unix(old), &unix(new), 4);
     let cut = (hunks.len() > limit).then(|| {
         hunks.truncate(hunks.floor_char_boundary(limit));
         hunks.push('\n');
@@ -52,7 +52,12 @@ pub(super) fn report(path: &str, old: &str, new: &str, limit: usize) -> Text {
 
 /// A heading and a diff in which nothing can hide, or pass for another line.
 pub(super) fn question(heading: &str, old: &str, new: &str) -> String {
-    let hunks = hunks(old, new, 3);
+    // Carriage returns are noise if every line has one, and otherwise may be part of the change.
+    let is_windows = |text: &str| text.matches("\r\n").count() == text.matches('\n').count();
+    let hunks = match is_windows(old) && is_windows(new) {
+        true => hunks(&unix(old), &unix(new), 3),
+        false => hunks(old, new, 3),
+    };
     let gap = (!hunks.is_empty()).then_some("");
     let lines = [heading].into_iter().chain(gap).chain(hunks.split_terminator('\n'));
     lines.map(spell_out).collect::<Vec<_>>().join("\n")

@@ -15,7 +15,7 @@ pub(super) struct Edit {
     new_text: String,
 }
 
-fn unix(text: &str) -> String {
+pub(super) fn unix(text: &str) -> String {
     text.replace("\r\n", "\n")
 }
 

@@ -2,7 +2,7 @@
 
 use rondo_mcp::{
     Result,
-    folders::{Encoding, Entry, Place},
+    folders::{Encoding, Entry, Place, Problem},
 };
 use sha2::{Digest, Sha256};
 
@@ -39,10 +39,8 @@ impl Change {
                 }
             }
             Self::Edit { path, edits } => Plan::replace(call.find(path)?, |old| {
-                let not_text = || {
-                    format!("{path:?} is not text in UTF-8, or in UTF-16 with a byte order mark")
-                };
-                let new = edit::apply(old.ok_or_else(not_text)?, edits, &call.cx)?;
+                let new =
+                    edit::apply(old.ok_or_else(|| Problem::NotText.at(path))?, edits, &call.cx)?;
                 check_text(&new).map(|()| new)
             }),
             Self::Move { source, destination } => {

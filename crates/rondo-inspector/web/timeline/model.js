@@ -54,8 +54,9 @@ function jobGroup(job, at) {
   const work = job === undefined ? undefined : workOf(job);
   if (job === undefined || !work || work.view || work.watch) return undefined;
   if (!owned.has(job)) {
-    const method = (work.request ?? work.list)?.method ?? (work.task ? "tasks/get" : "tools/call");
-    const title = titleOf(method, work.request?.params ?? work.viewCall);
+    const implied = work.task ? "tasks/get" : work.skillFile ? "resources/read" : "tools/call";
+    const method = (work.request ?? work.list)?.method ?? implied;
+    const title = titleOf(method, work.request?.params ?? work.viewCall ?? work.skillFile);
     const more = { job, method: work.request || work.viewCall ? method : undefined };
     const group = newGroup(title, at, "busy", { ...more, command: command(work, job) });
     owned.set(job, Object.assign(group, { isOpen: method === "tools/call" }));

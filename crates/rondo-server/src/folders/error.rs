@@ -48,7 +48,8 @@ impl FileError {
 }
 
 impl Problem {
-    pub(super) fn at(self, path: impl AsRef<Path>) -> FileError {
+    /// This problem, with `path`.
+    pub fn at(self, path: impl AsRef<Path>) -> FileError {
         let path = path.as_ref().to_string_lossy().chars().take(LONGEST_SHOWN).collect();
         FileError { path, problem: self }
     }
@@ -82,7 +83,9 @@ impl fmt::Display for FileError {
             Problem::IsDirectory => "is a directory",
             Problem::NotDirectory => "is not a directory",
             Problem::NotRegular => "is not a regular file",
-            Problem::NotText => "is not text in UTF-8, or in UTF-16 with a byte order mark",
+            Problem::NotText => {
+                "is not text: it has a NUL, or is neither UTF-8 nor UTF-16 with a byte order mark"
+            }
             Problem::TooLarge(limit) => {
                 return write!(f, "is larger than the limit of {limit} bytes");
             }

@@ -101,12 +101,16 @@ impl Entry {
             return Err(self.fail(io::Error::other("it cannot be moved into itself")));
         }
         check_changeable(&self.parent, self.name()).map_err(|problem| self.fail(problem))?;
-        // In another place, other rules would apply to what is left out here.
+        // In another place, other rules apply: they could uncover a file, or cover one.
         let mut unchecked = vec![self.clone()];
         while let Some(entry) = unchecked.pop() {
             if entry.is_dir() && !entry.is_link() {
                 let listed = entry.listed()?;
-                if !listed.complete {
+                let stays_served = |inner: &Self| {
+                    let moved = [&to.path, &inner.path[self.path.len()..]].concat();
+                    to.directory.serves(&moved, inner.is_dir() && !inner.is_link())
+                };
+                if !listed.complete || !listed.entries.iter().all(stays_served) {
                     return Err(self.fail(Problem::Protected));
                 }
                 unchecked.extend(listed.entries.into_iter().filter(Self::is_dir));
@@ -115,7 +119,8 @@ impl Entry {
         Ok(())
     }
 
-    /// Moves it, unless something is there, or it is a directory that holds what is not served.
+    /// Moves it, unless something is there, or it is a directory with anything in it that is not
+    /// served both before and after.
     pub fn move_to(&self, to: &Place) -> Result<(), FileError> {
         self.check_move(to)?;
         let rename = || -> Result<(), Problem> {

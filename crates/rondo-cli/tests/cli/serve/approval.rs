@@ -161,3 +161,15 @@ async fn a_large_diff_is_shown_whole_or_not_approved_at_all() {
     assert_eq!(messages.lock().unwrap()[0].matches("\n+a line").count(), 20_000);
     served.fails("write_file", write("x", 1 << 20), "make smaller edits").await;
 }
+
+#[tokio::test]
+async fn line_ends_are_shown_only_where_a_write_could_change_them() {
+    let folder = Folder::with(&[("windows", "a\r\nb\r\n"), ("mixed", "a\r\nb\n")]);
+    let (served, messages) = asking(&folder, Revision::LATEST, |_| yes()).await;
+    for path in ["windows", "mixed"] {
+        served.text("write_file", json!({ "path": path, "content": "a\nc\n" })).await;
+    }
+    let shown = messages.lock().unwrap();
+    assert!(shown[0].ends_with("@@\n a\n-b\n+c"), "{shown:?}");
+    assert!(shown[1].ends_with("@@\n-a\\u{d}\n-b\n+a\n+c"), "{shown:?}");
+}

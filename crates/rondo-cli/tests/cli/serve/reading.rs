@@ -9,7 +9,9 @@ async fn text_reads_the_same_however_it_was_saved() {
     folder.write("little", utf16(text, u16::to_le_bytes));
     folder.write("big", utf16(text, u16::to_be_bytes));
     folder.write("windows", text.replace('\n', "\r\n"));
+    folder.write("mac", text.replace('\n', "\r"));
     let served = folder.serve(&[]).await;
+    assert_eq!(served.text("read_text_file", json!({ "path": "mac", "tail": 1 })).await, "last");
     for path in ["plain", "marked", "little", "big", "windows"] {
         let whole = if path == "windows" { &text.replace('\n', "\r\n") } else { text };
         let read = async |arguments| served.text("read_text_file", arguments).await;

@@ -163,3 +163,10 @@ async fn a_write_keeps_extended_attributes() {
     getxattr(folder.at("file"), "user.tag", &mut tag).unwrap();
     assert_eq!(&tag, b"red");
 }
+
+#[tokio::test]
+async fn a_move_cannot_put_a_file_where_it_is_ignored() {
+    let folder = Folder::with(&[(".gitignore", "/config/in/local"), ("draft/in/local", "")]);
+    let r#move = json!({ "source": "draft", "destination": "config" });
+    folder.serve(ALWAYS).await.fails("move_file", r#move, "not served").await;
+}
