@@ -41,8 +41,9 @@ impl Lines {
     pub fn next_line(&mut self) -> Option<Result<Bytes, Malformed>> {
         while let Some(offset) = memchr::memchr(b'\n', &self.buffer[self.searched..]) {
             let mut line = self.buffer.split_to(std::mem::take(&mut self.searched) + offset + 1);
+            let length = line.len() - if line.ends_with(b"\r\n") { 2 } else { 1 };
             line.truncate(line.trim_ascii_end().len());
-            if self.skipping.is_some() || line.len() > self.limit {
+            if self.skipping.is_some() || length > self.limit {
                 let head = self.skipping.take().unwrap_or_else(|| head(&line));
                 return Some(Err(Malformed::oversized(&head, tail(&line), self.limit)));
             }

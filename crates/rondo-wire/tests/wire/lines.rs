@@ -27,6 +27,13 @@ fn crlf_blank_lines_and_a_missing_last_newline_are_accepted() {
 }
 
 #[test]
+fn spaces_at_the_end_count_towards_the_limit_however_the_line_arrives() {
+    for chunk in [1, 99] {
+        assert_eq!(split("1   \r\n2      \n", 4, chunk), [Ok("1".into()), Err(None)]);
+    }
+}
+
+#[test]
 fn an_endless_line_takes_bounded_memory() {
     let mut lines = Lines::new(1000);
     for _ in 0..500 {
