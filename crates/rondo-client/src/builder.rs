@@ -108,7 +108,13 @@ impl Builder {
     }
 
     /// Declares an extension with its settings.
+    ///
+    /// # Panics
+    ///
+    /// If `id` is not a prefix and a name, as `com.example/search` is.
+    #[track_caller]
     pub fn extension(mut self, id: &str, settings: Value) -> Self {
+        assert!(rondo_wire::names::is_extension_id(id), "`{id}` cannot name an extension");
         self.capabilities.set(&["extensions", id], settings);
         self
     }

@@ -176,9 +176,13 @@ async fn ask(settings: &Builder, asked: Asked) -> Result<Answer> {
             complete(form, reply.content.get_or_insert_default())?;
         }
         (Question::Form(_) | Question::Url(_), Answer::Elicited(reply)) => reply.content = None,
-        (Question::Sampling(_), Answer::Sampled(_))
-        | (Question::Roots, Answer::Roots(_))
-        | (_, Answer::Raw(_)) => {}
+        (Question::Roots, Answer::Roots(Roots { roots, .. })) => {
+            if let Some(root) = roots.iter().find(|root| !root.uri.starts_with("file://")) {
+                let uri = &root.uri;
+                return Err(Error::Unanswered(format!("the root {uri:?} is not a file:// URI")));
+            }
+        }
+        (Question::Sampling(_), Answer::Sampled(_)) | (_, Answer::Raw(_)) => {}
         _ => {
             let method = question.method();
             return Err(Error::Unanswered(format!("the answer is of the wrong kind for {method}")));

@@ -181,8 +181,10 @@ impl Server {
     /// [`method`](Self::method).
     #[track_caller]
     pub fn extension(self, id: &str, settings: JsonObject) -> Self {
-        let prefixed = id.split_once('/').is_some_and(|(prefix, _)| !prefix.is_empty());
-        assert!(prefixed, "the extension `{id}` needs a prefix, as in `com.example/{id}`");
+        assert!(
+            rondo_wire::names::is_extension_id(id),
+            "the extension `{id}` needs a prefix and a plain name, as in `com.example/search`"
+        );
         self.capability(&["extensions", id], settings)
     }
 

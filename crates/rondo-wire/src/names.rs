@@ -1,4 +1,4 @@
-//! The protocol's method names and reserved `_meta` keys.
+//! The protocol's method names and reserved `_meta` keys, and its rules for other names.
 
 macro_rules! names {
     ($($constant:ident = $name:literal,)*) => {
@@ -74,4 +74,26 @@ pub mod header {
         PARAM_PREFIX = "mcp-param-",
         SESSION_ID = "mcp-session-id",
     }
+}
+
+/// Whether `id` can name an extension: it is a `_meta` key with a prefix, as `com.example/search` is.
+pub fn is_extension_id(id: &str) -> bool {
+    let is_word = |word: &str, marks: &[char]| {
+        word.trim_matches(marks) == word
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(&c))
+    };
+    let is_label = |label: &str| {
+        label.starts_with(|c: char| c.is_ascii_alphabetic()) && is_word(label, &['-'])
+    };
+    id.split_once('/').is_some_and(|(prefix, name)| {
+        prefix.split('.').all(is_label) && is_word(name, &['-', '_', '.'])
+    })
+}
+
+/// Whether `uri` starts with a scheme and a colon.
+pub fn has_scheme(uri: &str) -> bool {
+    uri.split_once(':').is_some_and(|(scheme, _)| {
+        scheme.starts_with(|c: char| c.is_ascii_alphabetic())
+            && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+    })
 }

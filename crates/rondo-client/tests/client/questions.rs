@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use rondo_client::{Answer, Builder, Client, Error, InputRequired, QuestionKind, Step};
-use rondo_wire::model::{ClientCapabilities, Question, Roots};
+use rondo_wire::model::{ClientCapabilities, Question, Root, Roots};
 use serde_json::{Value, json, value::to_raw_value};
 use tokio::sync::{Barrier, mpsc};
 
@@ -164,4 +164,33 @@ async fn direct_requests_can_be_taken_raw_and_withdrawn() {
     peer.send(json!({ "id": 1, "method": "x/y", "params": { "a": 1 } })).await;
     assert_eq!(peer.next().await.unwrap()["result"], json!({ "got": r#"{"a":1}"# }));
     peer.sync(&client).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_root_that_is_no_file_uri_is_not_sent() {
+    let roots = async |_| Ok(Roots::new([Root::new("/work")]).into());
+    let (mut peer, client) =
+        Peer::modern(Client::builder().on_question([QuestionKind::Roots], roots)).await;
+    let call = spawn(client.call("t", ()));
+    peer.serve("tools/call", asking(json!({ "q": { "method": "roots/list" } }))).await;
+    assert!(
+        matches!(call.await.unwrap(), Err(Error::Unanswered(cause)) if cause.contains("/work"))
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_server_is_never_sent_a_response() {
+    let (mut peer, client) = Peer::modern(Client::builder()).await;
+    peer.send(json!({ "id": "q", "method": "ping" })).await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let _call = spawn(client.call("t", ()));
+    peer.expect("tools/call").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_is_no_answer_to_a_read() {
+    let (mut peer, client) = Peer::modern(Client::builder()).await;
+    let read = spawn(client.read("notes://a"));
+    peer.serve("resources/read", json!({ "resultType": "task", "contents": [] })).await;
+    assert!(matches!(read.await.unwrap(), Err(Error::Protocol(cause)) if cause.contains("task")));
 }

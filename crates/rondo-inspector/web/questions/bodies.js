@@ -75,9 +75,9 @@ export function rootsBody(_, reply) {
   const description = "A path or a file:// URI on each line. Shift+Enter starts a new one.";
   const schema = { properties: { roots: { type: "string", title: "Roots", description } } };
   function root(/** @type {string} */ line) {
-    if (/^[a-z][\w+.-]+:/i.test(line)) return { uri: line };
+    if (line.startsWith("file://")) return { uri: line };
     const path = /^[a-z]:/i.test(line) ? `/${line.replaceAll("\\", "/")}` : line;
-    if (!path.startsWith("/")) throw new Error(`${line} is neither a full path nor a URI.`);
+    if (!path.startsWith("/")) throw new Error(`${line} is neither a full path nor a file:// URI.`);
     return { uri: `file://${encodeURI(path).replace(/[?#]/g, encodeURIComponent)}` };
   }
   const lines = (/** @type {unknown} */ typed) =>

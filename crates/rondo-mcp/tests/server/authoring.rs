@@ -300,3 +300,9 @@ fn missing_state_fails_at_start_up() {
     let error = bare().tool(crate::steps::deploy::tool()).into_service().unwrap_err().to_string();
     assert!(error.contains("the tool `deploy` needs state of type") && error.contains("Probe"));
 }
+
+#[test]
+#[should_panic = "needs a prefix and a plain name"]
+fn an_extension_with_a_bad_name_is_refused() {
+    drop(bare().extension("com.example/two words", Default::default()));
+}

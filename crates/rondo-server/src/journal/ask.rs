@@ -132,11 +132,6 @@ impl Context {
 
     async fn ask_form<T: DeserializeOwned>(&self, name: String, form: Form) -> Result<T, Refusal> {
         let schema = form.requested_schema.clone();
-        if let Err(cause) = schema.check_form().and_then(|()| schema.compile()) {
-            return self
-                .fail(RpcError::internal(format!("The question `{name}` cannot be asked: {cause}")))
-                .await;
-        }
         let read = |answer: &str| read_elicited(answer, |content| read_fields(&schema, content));
         self.question(name, Question::Form(form), read).await
     }
@@ -148,6 +143,11 @@ impl Context {
         question: Question,
         read: impl Fn(&str) -> Option<T>,
     ) -> T {
+        if let Some(cause) = question.fault() {
+            return self
+                .fail(RpcError::internal(format!("The question `{name}` cannot be asked: {cause}")))
+                .await;
+        }
         if name.is_empty() || name.contains('#') {
             return self
                 .fail(RpcError::internal(format!(

@@ -4,7 +4,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _, se
 use serde_json::Value;
 
 use super::{ClientCapabilities, Content, Role, ToolInfo};
-use crate::{JsonObject, Schema, names::method};
+use crate::{
+    JsonObject, Schema,
+    names::{has_scheme, method},
+};
 
 /// One question. In JSON it is `{"method": ..., "params": ...}`.
 #[derive(Clone, Debug, PartialEq)]
@@ -64,6 +67,26 @@ impl Question {
             Self::Url(url) => Params::Url(url),
             Self::Sampling(request) => Params::Sampling(request),
             Self::Roots => Params::Roots {},
+        }
+    }
+
+    /// The rule of the protocol that asking this would break, if any.
+    pub fn fault(&self) -> Option<String> {
+        match self {
+            Self::Form(Form { requested_schema: schema, .. }) => {
+                schema.check_form().and_then(|()| schema.compile()).err().map(|e| e.to_string())
+            }
+            Self::Url(UrlRequest { url, .. }) => {
+                let is_unsafe = |c: char| c.is_whitespace() || c.is_control();
+                (!has_scheme(url) || url.contains(is_unsafe))
+                    .then(|| "a URL starts with a scheme, and has no white space".into())
+            }
+            Self::Sampling(request) => (!request.pairs_tool_uses()).then(|| {
+                "a message that uses tools is followed by one from the user that has their \
+                 results and nothing else"
+                    .into()
+            }),
+            Self::Roots => None,
         }
     }
 
@@ -201,6 +224,32 @@ impl SamplingRequest {
     /// A conversation of one message from the user.
     pub fn prompt(text: impl Into<String>, max_tokens: u32) -> Self {
         Self::new([SamplingMessage::new(Role::User, [Content::text(text)])], max_tokens)
+    }
+
+    fn pairs_tool_uses(&self) -> bool {
+        let mut used = Vec::new();
+        let in_turn = self.messages.iter().all(|message| {
+            let results = message.ids("tool_result", "toolUseId");
+            let alone = message.role == Role::User && results.len() == message.content.len();
+            let due = std::mem::replace(&mut used, message.ids("tool_use", "id"));
+            results == due && (results.is_empty() || alone)
+        });
+        in_turn && used.is_empty()
+    }
+}
+
+impl SamplingMessage {
+    /// The member `key` of each block of one type, in sorted order.
+    fn ids(&self, kind: &str, key: &str) -> Vec<Option<&str>> {
+        let ids = self.content.iter().filter_map(|block| match block {
+            Content::Other(block) if block.get("type")? == kind => {
+                Some(block.get(key).and_then(Value::as_str))
+            }
+            _ => None,
+        });
+        let mut ids: Vec<_> = ids.collect();
+        ids.sort_unstable();
+        ids
     }
 }
 

@@ -105,6 +105,20 @@ fn a_schema_that_does_not_compile_accepts_nothing() {
 }
 
 #[test]
+fn the_dialect_is_2020_12_unless_another_is_named_and_an_unknown_one_is_refused() {
+    let mut schema = json!({"prefixItems": [{"type": "string"}]});
+    assert!(Schema::new(schema.clone()).validate("[1]").is_err());
+    schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    assert_eq!(Schema::new(schema.clone()).validate("[1]"), Ok(()));
+    schema["$schema"] = "urn:example:dialect".into();
+    let refusal = Schema::new(schema).check().unwrap_err().to_string();
+    assert!(
+        refusal.contains("meta-schema") && refusal.contains("urn:example:dialect"),
+        "{refusal}"
+    );
+}
+
+#[test]
 fn a_form_is_flat() {
     let form = |field: Value| {
         Schema::new(json!({"type": "object", "properties": {"f": field}})).check_form()
