@@ -2,12 +2,12 @@
 
 use rondo_wire::{
     JsonObject,
-    model::{Question, ResourceContents, Task, VIEW_MIME_TYPE, VIEW_SCHEME, is_view_domain},
+    model::{Question, ResourceContents, Task, VIEW_SCHEME, is_view_domain},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Ask, Context, Resource, Server};
+use crate::{Ask, Context, Resource, Server, catalog};
 
 const SCRIPT: &str = include_str!("../web/view.js");
 const SCRIPT_NAME: &str = "rondo:view";
@@ -142,7 +142,7 @@ impl From<View> for Resource {
         // Hosts review the settings in the list, and enforce those that come with the contents.
         let mut contents = ResourceContents::text(&uri, html);
         contents.meta.get_or_insert_default().insert("ui".into(), settings.clone());
-        let resource = Self::fixed(uri, name, contents).mime_type(VIEW_MIME_TYPE);
+        let resource = Self::fixed(uri, name, contents);
         description.into_iter().fold(resource.meta("ui", settings), Self::description)
     }
 }
@@ -169,7 +169,7 @@ impl<T> Ask<'_, T> {
     }
 }
 
-/// Takes the view out of each form, unless both sides declared views for questions.
+/// Takes the view out of each form, unless the client takes views for questions and it is served.
 ///
 /// The journal knows a question as the handler asked it, so an answer stays good if a later round
 /// declares other capabilities.
@@ -193,12 +193,13 @@ pub(crate) fn for_reader(cx: &Context, mut task: Task) -> Task {
 }
 
 fn negotiate_one(cx: &Context, question: &mut Question) {
-    let agreed = || {
+    // A server that declares them by hand serves its views by hand too.
+    let agreed = |view: &str| {
         cx.client_capabilities().question_views()
-            && (cx.catalog().has_views() || cx.engine().server.declared.question_views())
+            && (cx.engine().server.declared.question_views() || catalog::is_served(cx, view))
     };
     if let Question::Form(form) = question
-        && !(form.view().is_some() && agreed())
+        && !form.view().is_some_and(agreed)
     {
         form.clear_view();
     }

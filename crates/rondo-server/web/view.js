@@ -12,6 +12,7 @@
  * @property {(reason?: string) => void} [toolCancelled]
  * @property {(context: Json) => void} [context] Gets the host's whole context when it changes.
  * @property {() => void | Promise<void>} [teardown] The host waits a short while for it.
+ * @property {string[]} [displayModes] Those that the view can be shown in. The default is `inline`.
  */
 
 Object.assign(globalThis, {
@@ -87,7 +88,10 @@ Object.assign(globalThis, {
       const host = await request("ui/initialize", {
         protocolVersion: "2026-01-26",
         appInfo: { name: document.title || "view", version: "1" },
-        appCapabilities: handlers.question ? { elicitation: {} } : {},
+        appCapabilities: {
+          availableDisplayModes: handlers.displayModes ?? ["inline"],
+          ...(handlers.question && { elicitation: {} }),
+        },
       });
       adopt(host.hostContext);
       send({ method: "ui/notifications/initialized", params: {} });

@@ -1,7 +1,7 @@
 //! MCP Apps: views, the tools that name them, and the hint on a question.
 
 use rondo_mcp::{
-    Context, Permission, Result, Server, Value, View, json,
+    Context, Kind, Permission, Resource, Result, Server, Value, View, json,
     model::{APPS_EXTENSION, VIEW_MIME_TYPE},
     tool,
 };
@@ -108,6 +108,19 @@ async fn the_hint_goes_only_to_a_client_that_declared_it_all_in_rounds_and_direc
         assert!(agreed["result"]["capabilities"]["extensions"][APPS_EXTENSION].is_object());
         assert_eq!(&pipe.exchange(legacy(2, "tools/call", call)).await["params"]["_meta"], meta);
     }
+}
+
+#[tokio::test]
+async fn the_hint_names_only_a_view_that_is_served() {
+    let server = server().resource(Resource::fixed("ui://test/other", "other", "<!doctype html>"));
+    let (catalog, mut pipe) = (server.catalog(), Pipe::open(server));
+    let read = request(&everything(), "resources/read", json!({ "uri": "ui://test/other" }));
+    assert_eq!(pipe.exchange(read).await["result"]["contents"][0]["mimeType"], VIEW_MIME_TYPE);
+    catalog.remove(Kind::Resource, URI);
+    let round =
+        pipe.exchange(request(&everything(), "tools/call", json!({ "name": "book" }))).await;
+    let meta = &round["result"]["inputRequests"]["seat"]["params"]["_meta"];
+    assert_eq!(*meta, json!({ "com.example/kept": 1 }));
 }
 
 #[tokio::test]

@@ -4,7 +4,8 @@ use std::{future::ready, sync::Arc};
 
 use rondo_wire::{
     JsonObject, RpcError, UriTemplate,
-    model::{Annotations, CacheHint, ResourceInfo},
+    model::{Annotations, CacheHint, ResourceInfo, VIEW_MIME_TYPE, VIEW_SCHEME},
+    names::has_scheme,
 };
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -151,11 +152,11 @@ impl Entry for Resource {
     }
 
     fn prepare(&mut self) -> Result<(), String> {
-        let scheme = self.info.uri.split_once(':').map_or("", |(scheme, _)| scheme);
-        let in_scheme = |c: char| c.is_ascii_alphanumeric() || "+-.".contains(c);
-        if !scheme.starts_with(|c: char| c.is_ascii_alphabetic()) || !scheme.chars().all(in_scheme)
-        {
+        if !has_scheme(&self.info.uri) {
             return Err("a URI starts with a scheme, as in `notes://today`".into());
+        }
+        if self.info.uri.starts_with(VIEW_SCHEME) {
+            self.info.mime_type.get_or_insert_with(|| VIEW_MIME_TYPE.into());
         }
         let template = UriTemplate::parse(&self.info.uri).map_err(|error| error.to_string())?;
         self.common.check_schema(true)?;
@@ -191,6 +192,11 @@ fn matching<'a>(
 pub(crate) fn is_hidden(cx: &Context, uri: &str) -> bool {
     let mut entries = matching(cx, uri).peekable();
     entries.peek().is_some() && entries.all(|(entry, _)| !entry.common.is_visible(cx))
+}
+
+/// Whether a URI belongs to an entry that this caller may see.
+pub(crate) fn is_served(cx: &Context, uri: &str) -> bool {
+    matching(cx, uri).any(|(entry, _)| entry.common.is_visible(cx))
 }
 
 /// Whoever may not read a resource may not learn when it changes either.
