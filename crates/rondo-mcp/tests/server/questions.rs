@@ -262,6 +262,35 @@ async fn a_client_that_cannot_be_asked_fails_at_once() {
 }
 
 #[tokio::test]
+async fn a_missing_capability_is_a_400_even_after_progress() {
+    let tool = Tool::new("busy", async |cx: Context, NoArgs {}| {
+        cx.progress(1.0, None, "");
+        cx.roots("roots").await.len()
+    });
+    let meta = json!({ "progressToken": 1, "io.modelcontextprotocol/clientCapabilities": {} });
+    let ask = modern(1, "tools/call", json!({ "name": "busy", "_meta": meta }));
+    let (status, response) = Http::start(with(tool)).await.post(ask).outcome().await;
+    assert_eq!((status, code(&response)), (400, -32021));
+}
+
+#[tokio::test]
+async fn a_page_with_no_whole_url_is_never_asked_for() {
+    let pay = async |cx: Context, NoArgs {}| cx.ask_url("pay", "Pay", "/pay").await.is_ok();
+    let client = newest(with(Tool::new("pay", pay))).await;
+    assert_fails(client.call("pay", ()).await, -32603, "a URL starts with a scheme");
+}
+
+#[tokio::test]
+async fn only_calls_prompts_and_reads_end_with_questions() {
+    let server = Probe::default().server().middleware(async |cx, next| {
+        cx.roots("roots").await;
+        next.run().await
+    });
+    let response = Pipe::open(server).exchange(modern(1, "tools/list", json!({}))).await;
+    assert_eq!(code(&response), -32603);
+}
+
+#[tokio::test]
 async fn a_form_that_is_not_flat_is_refused_by_its_field() {
     #[derive(Deserialize, JsonSchema)]
     struct Nested {

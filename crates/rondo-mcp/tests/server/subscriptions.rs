@@ -190,3 +190,15 @@ async fn a_listen_carries_no_log_message() {
     let first = Pipe::open(server).exchange(request).await;
     assert_eq!(first["method"], "notifications/subscriptions/acknowledged");
 }
+
+#[tokio::test]
+async fn a_listen_that_the_server_ends_on_a_pipe_is_answered_and_cancelled() {
+    let server = crate::probe::Probe::default().server();
+    let (shutdown, mut pipe) = (server.shutdown(), Pipe::open(server));
+    let filter = json!({ "notifications": { "toolsListChanged": true } });
+    pipe.exchange(modern(7, "subscriptions/listen", filter)).await;
+    shutdown.begin();
+    assert_eq!(pipe.next().await["result"]["resultType"], "complete");
+    let last = pipe.next().await;
+    assert!(last["method"] == "notifications/cancelled" && last["params"]["requestId"] == 7);
+}

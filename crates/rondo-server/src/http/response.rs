@@ -118,6 +118,10 @@ impl Whole {
     /// The response, with the events that came `before` the message, if any did.
     pub(super) fn into_response(self, accepts: Accepts, before: Option<&Arc<Outbox>>) -> Response {
         let mut events = before.map(|outbox| outbox.take_and_close()).unwrap_or_default();
+        // The protocol requires this status, which a stream cannot have.
+        if self.status == StatusCode::BAD_REQUEST {
+            events.clear();
+        }
         if events.is_empty()
             && (accepts.json || self.status != StatusCode::OK || self.start.0.is_empty())
         {
