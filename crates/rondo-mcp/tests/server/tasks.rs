@@ -281,6 +281,18 @@ async fn a_tool_error_completes_a_panic_fails_and_the_first_final_state_stays() 
 }
 
 #[tokio::test]
+async fn a_failed_task_has_no_code_that_the_revision_forbids() {
+    #[tool]
+    async fn outdated(cx: &Context) -> Result<()> {
+        cx.detach().await?;
+        Err(rondo_mcp::RpcError::new(-32002, "Gone").into())
+    }
+    let http = Http::start(World::new().server().tool(outdated::tool())).await;
+    let failed = http.reaches(&http.task(call("outdated")).await, "failed").await;
+    assert_eq!(failed["error"], json!({ "code": -32602, "message": "Gone" }));
+}
+
+#[tokio::test]
 async fn a_task_that_asks_holds_no_worker_and_never_reuses_a_key() {
     let world = World::new();
     let http = Http::start(world.server().limits(|limits| limits.running_tasks = 1)).await;

@@ -79,7 +79,10 @@ impl Followed {
         let Some(sent) = self.sent.get_mut(&key.0) else { return };
         let task = match Stored::load(cx.engine(), &key).await {
             Ok(Some((task, _))) if task.updated != *sent => task,
-            Ok(None) => return drop(self.sent.remove(&key.0)),
+            Ok(None) => {
+                self.sent.remove(&key.0);
+                return;
+            }
             _ => return,
         };
         *sent = task.updated;

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use rondo_wire::{RpcError, encode::Object};
+use rondo_wire::{Revision, RpcError, encode::Object, names::method};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{
@@ -105,7 +105,9 @@ impl Worker {
                 task.touch();
             }
             End::Played(Ok(Played::Done(reply))) => task.end(completed(&reply)),
-            End::Played(Err(error)) => task.end(State::Failed(error)),
+            End::Played(Err(error)) => {
+                task.end(State::Failed(error.fit(Revision::LATEST, method::CALL_TOOL)))
+            }
             End::Cancelled => task.end(State::Cancelled),
             // Each step that has finished is stored already.
             End::Shutdown if work.resumable => {}
