@@ -20,6 +20,8 @@ use crate::{
 };
 
 pub(super) const SCHEME: &str = "skill://";
+/// From Agent Skills. Our client takes longer ones, but others need not.
+const LONGEST_FIELDS: [(&str, usize); 2] = [("description", 1024), ("compatibility", 500)];
 
 #[derive(Clone, Debug)]
 pub(super) struct Shelf {
@@ -191,7 +193,14 @@ impl Shelf {
             false => Ok(SkillFile::new(&file.uri, &file.bytes()?)),
         };
         let files = self.files(instructions)?.into_iter().map(list).collect::<Result<_>>()?;
-        Ok(Skill::new(&instructions.uri, front_matter(&text)?, Some(files))?)
+        let fields = front_matter(&text)?;
+        for (key, most) in LONGEST_FIELDS {
+            let text = fields.get(key).and_then(|field| field.as_str()).unwrap_or_default();
+            if text.trim().chars().count() > most {
+                return Err(format!("its `{key}` is over the limit of {most} characters").into());
+            }
+        }
+        Ok(Skill::new(&instructions.uri, fields, Some(files))?)
     }
 }
 

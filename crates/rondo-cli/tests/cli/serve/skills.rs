@@ -137,6 +137,11 @@ fn a_bad_skill_stops_the_start_and_is_named() {
             "---\nname: a\ndescription: Use: always\n---\n",
             "not valid YAML, at line 3",
         ),
+        (
+            "a/SKILL.md",
+            &format!("---\nname: a\ndescription: {}\n---\n", "é".repeat(1025)),
+            "its `description` is over the limit of 1024 characters",
+        ),
         ("a/SKILL.md", "# A\n", "the first line must be `---`"),
         ("a/README.md", "", "there is no SKILL.md"),
     ] {
