@@ -20,6 +20,7 @@ mod questions;
 mod revisions;
 mod schemas;
 mod sealing;
+mod soak;
 mod steps;
 mod streamable;
 mod subscriptions;

@@ -235,21 +235,16 @@ impl Outgoing {
 
     /// Waits for the head of the response. Dropping this future, or the response, hangs up.
     pub(crate) async fn send(mut self) -> Response {
+        if !self.http2 {
+            return Link::open(self.address).await.send(self).await;
+        }
         let socket = TokioIo::new(TcpStream::connect(self.address).await.unwrap());
-        let response = if self.http2 {
-            let host = self.request.headers_mut().remove("host").unwrap();
-            let url = format!("http://{}{}", host.to_str().unwrap(), self.request.uri());
-            let (mut sender, connection) =
-                conn::http2::handshake(TokioExecutor::new(), socket).await.unwrap();
-            tokio::spawn(connection);
-            soon(sender.send_request(self.path(&url).request)).await
-        } else {
-            let (mut sender, connection) = conn::http1::handshake(socket).await.unwrap();
-            tokio::spawn(connection);
-            soon(sender.send_request(self.request)).await
-        };
-        let (head, body) = response.unwrap().into_parts();
-        Response { status: head.status, headers: head.headers, body, unread: Vec::new() }
+        let host = self.request.headers_mut().remove("host").unwrap();
+        let url = format!("http://{}{}", host.to_str().unwrap(), self.request.uri());
+        let (mut sender, connection) =
+            conn::http2::handshake(TokioExecutor::new(), socket).await.unwrap();
+        tokio::spawn(connection);
+        soon(sender.send_request(self.path(&url).request)).await.unwrap().into()
     }
 
     /// The status and the last message of the response, which is `null` if it has none.
@@ -259,11 +254,35 @@ impl Outgoing {
     }
 }
 
+/// A connection of HTTP/1.1, for one request after another.
+pub(crate) struct Link(conn::http1::SendRequest<Full<Bytes>>);
+
+impl Link {
+    pub(crate) async fn open(address: SocketAddr) -> Self {
+        let socket = TokioIo::new(TcpStream::connect(address).await.unwrap());
+        let (sender, connection) = conn::http1::handshake(socket).await.unwrap();
+        tokio::spawn(connection);
+        Self(sender)
+    }
+
+    pub(crate) async fn send(&mut self, outgoing: Outgoing) -> Response {
+        soon(self.0.ready()).await.unwrap();
+        soon(self.0.send_request(outgoing.request)).await.unwrap().into()
+    }
+}
+
 pub(crate) struct Response {
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,
     body: Incoming,
     unread: Vec<u8>,
+}
+
+impl From<http::Response<Incoming>> for Response {
+    fn from(response: http::Response<Incoming>) -> Self {
+        let (head, body) = response.into_parts();
+        Self { status: head.status, headers: head.headers, body, unread: Vec::new() }
+    }
 }
 
 impl Response {
