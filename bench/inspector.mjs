@@ -1,6 +1,6 @@
 // How the inspector's page responds with 2,000 tools and 10,000 timeline entries.
 //
-//     RONDO=target/release/rondo .tools/bin/node bench/inspector.mjs
+//     RONDO=target/debug/rondo .tools/bin/node bench/inspector.mjs
 
 import { loadavg } from "node:os";
 import {
