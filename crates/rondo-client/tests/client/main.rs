@@ -6,6 +6,7 @@ mod calls;
 mod children;
 mod eras;
 mod http;
+mod limits;
 mod lists;
 mod mock;
 mod peer;

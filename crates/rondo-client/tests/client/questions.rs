@@ -9,14 +9,14 @@ use tokio::sync::{Barrier, mpsc};
 
 use crate::peer::{Peer, spawn, text};
 
-fn form() -> Value {
+pub(crate) fn form() -> Value {
     let fields = json!({ "ok": { "type": "boolean" }, "n": { "type": "integer", "default": 3 } });
     let schema = json!({ "type": "object", "properties": fields, "required": ["ok"] });
     let params = json!({ "message": "Go?", "requestedSchema": schema, "_meta": { "ui": 1 } });
     json!({ "method": "elicitation/create", "params": params })
 }
 
-fn asking(questions: Value) -> Value {
+pub(crate) fn asking(questions: Value) -> Value {
     json!({ "resultType": "input_required", "inputRequests": questions })
 }
 

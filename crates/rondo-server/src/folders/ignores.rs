@@ -45,7 +45,8 @@ impl Rules {
     ) -> io::Result<()> {
         let Some(file) = file else { return Ok(()) };
         let mut bytes = Vec::with_capacity(1024);
-        if file.take(LARGEST_IGNORE_FILE).read_to_end(&mut bytes)? as u64 == LARGEST_IGNORE_FILE {
+        if file.take(LARGEST_IGNORE_FILE + 1).read_to_end(&mut bytes)? as u64 > LARGEST_IGNORE_FILE
+        {
             return Err(io::Error::other("an ignore file is larger than the limit of 4 MiB"));
         }
         let patterns = compiled.get(bytes)?;

@@ -108,7 +108,7 @@ impl Folders {
         if !self.covers(&Path::new(&folder.path).join(rest)) {
             return Err(Problem::Outside);
         }
-        for _ in 0..MOST_LINKS {
+        for _ in 0..=MOST_LINKS {
             match self.descend(&path, follow_last)? {
                 Descent::Redirected(next) => path = next,
                 Descent::Arrived(place) if self.covers(place.path.as_ref()) => return Ok(place),

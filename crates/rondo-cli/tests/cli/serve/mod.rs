@@ -3,6 +3,7 @@
 mod approval;
 mod confinement;
 mod differential;
+mod limits;
 mod notifications;
 mod official_clients;
 mod races;
