@@ -19,6 +19,9 @@ pub(crate) struct ListenArgs {
     /// Let web pages of this origin call the server
     #[arg(long, value_name = "ORIGIN", requires = "http")]
     allow_origin: Vec<String>,
+    /// Take at most this many requests a minute from each user or, with no token, each address
+    #[arg(long, value_name = "N")]
+    rate_limit: Option<std::num::NonZeroU32>,
     #[command(flatten)]
     access: AccessArgs,
 }
@@ -28,8 +31,9 @@ impl ListenArgs {
     pub(crate) async fn run(self, server: Server) -> Result {
         let server = self.allow_host.into_iter().fold(server, Server::allow_host);
         let server = self.allow_origin.into_iter().fold(server, Server::allow_origin);
+        let server = server.limits(|limits| limits.requests_per_minute = self.rate_limit);
         let server = match &self.http {
-            Some(address) => self.access.apply(server, address).await?,
+            Some(address) => self.access.apply(server.metrics(), address).await?,
             None => server,
         };
         server.run_on(self.http.as_deref()).await.map_err(Failure::other)

@@ -11,12 +11,13 @@ mod output;
 mod progress;
 mod questions;
 mod server;
+mod telemetry;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::{commands::Command, failure::Failure};
+use crate::{commands::Command, failure::Failure, telemetry::Telemetry};
 
 /// Talk to any MCP server from a terminal.
 ///
@@ -33,6 +34,8 @@ struct Cli {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
+    let _telemetry =
+        Telemetry::start(matches!(cli.command, Command::Serve(_) | Command::Bridge(_)));
     let runtime = cli.command.runtime().enable_all().build().map_err(Failure::other);
     let outcome = runtime.and_then(|runtime| {
         let outcome = runtime.block_on(cli.command.run());

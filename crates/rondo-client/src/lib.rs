@@ -22,6 +22,7 @@ mod rounds;
 mod skills;
 mod subscription;
 mod target;
+mod trace;
 mod transport;
 mod watch;
 

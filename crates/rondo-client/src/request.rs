@@ -15,6 +15,7 @@ use serde_json::{Value, value::RawValue};
 use crate::{
     Builder, Client, Error, Result,
     connection::{Connection, Outgoing},
+    trace::Traced,
     watch::{Listeners, Watch},
 };
 
@@ -255,21 +256,30 @@ impl Call {
         let (id, is_modern) = (connection.next_id(), connection.is_modern());
         let tool = self.tool.as_deref();
         let request = Outgoing { id, method: &self.method, is_modern, tool, mirrored, watch };
+        let traced = Traced::begin(self, connection, id);
         let exchange = connection.exchange(request, |out| {
             out.splice(params);
             out.splice(&self.resumed);
-            self.write_meta(out, connection, id);
+            self.write_meta(out, connection, id, &traced.meta(&self.meta));
         });
-        tokio::select! {
+        let outcome = tokio::select! {
             biased;
             outcome = exchange => outcome,
             error = watch.expiry(self.timeout, self.idle_timeout) => Err(error),
-        }
+        };
+        traced.end(&outcome);
+        outcome
     }
 
-    fn write_meta(&self, params: &mut Object<'_>, connection: &Connection, id: i64) {
+    fn write_meta(
+        &self,
+        params: &mut Object<'_>,
+        connection: &Connection,
+        id: i64,
+        given: &JsonObject,
+    ) {
         let is_modern = connection.is_modern();
-        if !is_modern && !self.wants_progress && self.meta.is_empty() {
+        if !is_modern && !self.wants_progress && given.is_empty() {
             return;
         }
         let mut out = Object::begin(params.key("_meta"));
@@ -279,7 +289,7 @@ impl Call {
                 Some(declared) => out.splice(&context_meta(connection.settings(), declared)),
             }
             if let Some(level) = connection.settings().log_level
-                && !self.meta.contains_key(meta::LOG_LEVEL)
+                && !given.contains_key(meta::LOG_LEVEL)
             {
                 out.value(meta::LOG_LEVEL, &level);
             }
@@ -287,8 +297,8 @@ impl Call {
         if self.wants_progress {
             out.value(meta::PROGRESS_TOKEN, &id);
         }
-        if !self.meta.is_empty() {
-            let mut given = self.meta.clone();
+        if !given.is_empty() {
+            let mut given = given.clone();
             given.retain(|key, _| is_modern || key != meta::LOG_LEVEL);
             out.splice(Value::Object(given).to_string().as_bytes());
         }

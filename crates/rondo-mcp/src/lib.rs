@@ -16,6 +16,8 @@
 //! | `config` | The client, and reading the server lists of Claude, Cursor and VS Code |
 //! | `files` | Confined folders, as `rondo_mcp::folders`, and `Server::files` |
 //! | `skills` | The Skills extension: `Server::skills` and, with `client`, `Client::skills` |
+//! | `metrics` | Streamable HTTP for servers, and their Prometheus metrics |
+//! | `otel` | Spans that join across processes, by the OpenTelemetry context in `_meta` |
 //! | `testing` | The test kit for servers, as `rondo_mcp::testing` |
 
 #[cfg(feature = "client")]

@@ -11,6 +11,7 @@ pages! {
     client = "docs/client.md",
     files = "docs/files.md",
     limits = "docs/limits.md",
+    observability = "docs/observability.md",
     questions = "docs/questions.md",
     server = "docs/server.md",
     skills = "docs/skills.md",

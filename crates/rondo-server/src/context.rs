@@ -239,9 +239,10 @@ impl Context {
         work: impl FnOnce(&Self) -> R + Send + 'static,
     ) -> R {
         let (cx, counted) = (self.clone(), self.engine().threads.enter());
+        let span = tracing::Span::current();
         let thread = tokio::task::spawn_blocking(Self::carry_place(move || {
             let _counted = counted;
-            work(&cx)
+            span.in_scope(|| work(&cx))
         }));
         match thread.await.map_err(tokio::task::JoinError::try_into_panic) {
             Ok(result) => result,

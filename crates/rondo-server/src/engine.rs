@@ -23,6 +23,9 @@ pub(crate) struct Engine {
     pub(crate) streams: Arc<Gauge>,
     /// Blocking work, which outlives a call that is cancelled.
     pub(crate) threads: Arc<Gauge>,
+    #[cfg(feature = "http")]
+    pub(crate) connections: Arc<Gauge>,
+    pub(crate) rates: crate::rate::Rates,
     pub(crate) tasks: Scheduler,
     /// Keeps this server's records apart from those of servers with other names in the same store.
     scope: String,
@@ -45,6 +48,9 @@ impl Engine {
             calls: Arc::default(),
             streams: Arc::default(),
             threads: Arc::default(),
+            #[cfg(feature = "http")]
+            connections: Arc::default(),
+            rates: Default::default(),
             closing: Signal::default(),
             expired: Signal::default(),
         }))

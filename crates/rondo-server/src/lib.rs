@@ -22,6 +22,7 @@ mod journal;
 mod limits;
 mod outbox;
 mod output;
+mod rate;
 mod reply;
 mod run;
 mod server;
@@ -32,6 +33,7 @@ pub mod store;
 mod subscriptions;
 mod sync;
 mod tasks;
+mod telemetry;
 mod token;
 
 pub use apps::{Permission, View};

@@ -1,6 +1,6 @@
 //! Every size, count and time that a server bounds.
 
-use std::time::Duration;
+use std::{num::NonZeroU32, time::Duration};
 
 /// The bounds of a server. Change them with [`Server::limits`](crate::Server::limits).
 #[derive(Clone, Debug)]
@@ -8,6 +8,14 @@ use std::time::Duration;
 pub struct Limits {
     /// The largest incoming message, in bytes. 16 MiB.
     pub message_bytes: usize,
+    /// The most that all HTTP bodies hold while they arrive, in bytes. One message always fits.
+    /// 256 MiB.
+    pub arriving_bytes: usize,
+    /// The most requests of one caller in a minute, which may all come at once. No limit.
+    ///
+    /// A caller is an identity or, with none, an address. In an app of your own, a tower layer
+    /// gives the address as an [`IpAddr`](std::net::IpAddr) in the request's extensions.
+    pub requests_per_minute: Option<NonZeroU32>,
     /// The most messages in a batch of 2025-03-26. 100.
     pub batch_messages: usize,
     /// The most calls under way at once. 4,096.
@@ -42,6 +50,9 @@ pub struct Limits {
     pub session_idle: Duration,
     /// The most open HTTP connections. 32,768.
     pub connections: usize,
+    /// How long an HTTP connection may get nowhere, unless it waits for the server. It is closed
+    /// within twice this time. 1 minute.
+    pub stalled_connection: Duration,
     /// How long the head of an HTTP request, and then its body, may take to arrive. 30 seconds.
     pub read_timeout: Duration,
     /// How long an HTTP stream stays silent before a comment keeps it open. 15 seconds.
@@ -60,6 +71,7 @@ impl Limits {
             &mut self.shutdown_grace,
             &mut self.stalled_stream,
             &mut self.session_idle,
+            &mut self.stalled_connection,
             &mut self.read_timeout,
             &mut self.heartbeat,
         ] {
@@ -72,6 +84,8 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             message_bytes: 16 << 20,
+            arriving_bytes: 256 << 20,
+            requests_per_minute: None,
             batch_messages: 100,
             calls: 4096,
             streams: 16_384,
@@ -89,6 +103,7 @@ impl Default for Limits {
             sessions: 10_000,
             session_idle: Duration::from_secs(60 * 60),
             connections: 32_768,
+            stalled_connection: Duration::from_secs(60),
             read_timeout: Duration::from_secs(30),
             heartbeat: Duration::from_secs(15),
         }

@@ -54,6 +54,8 @@ pub struct Server {
     pub(crate) allowed: crate::http::Allowed,
     #[cfg(feature = "auth")]
     pub(crate) gate: Option<Arc<crate::auth::Gate>>,
+    #[cfg(feature = "metrics")]
+    pub(crate) metrics: Option<Arc<crate::telemetry::metrics::Metrics>>,
 }
 
 /// What can be added to a server as a `T`: a [`Tool`], a [`Prompt`] or a [`Resource`].
@@ -123,6 +125,8 @@ impl Server {
             allowed: crate::http::Allowed::default(),
             #[cfg(feature = "auth")]
             gate: None,
+            #[cfg(feature = "metrics")]
+            metrics: None,
         }
     }
 

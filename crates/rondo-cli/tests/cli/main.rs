@@ -7,6 +7,7 @@ mod everything;
 mod inspector;
 #[cfg(unix)]
 mod login;
+mod operation;
 mod output;
 mod questions;
 #[cfg(unix)]

@@ -3,20 +3,21 @@
 use std::time::Duration;
 
 use http::Method;
-use rondo_mcp::{Kind, Limits, Value, json};
+use rondo_mcp::{Auth, Context, Kind, Limits, State, Value, json};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
 };
 
 use crate::{
+    overload::Named,
     probe::Probe,
     wire::{Http, Pipe, call, code, initialize, legacy, modern, notification, soon, text},
 };
 
-const OVERLOADED: i64 = -31000;
+pub(crate) const OVERLOADED: i64 = -31000;
 
-async fn http_with(change: impl FnOnce(&mut Limits)) -> Http {
+pub(crate) async fn http_with(change: impl FnOnce(&mut Limits)) -> Http {
     Http::start(Probe::default().server().limits(change)).await
 }
 
@@ -29,7 +30,8 @@ async fn trickle(http: &Http, start: &str) -> String {
     String::from_utf8_lossy(&response).into()
 }
 
-const HEAD: &str = "POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n";
+pub(crate) const HEAD: &str =
+    "POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n";
 
 fn listen(id: i32, uris: &[&str]) -> Value {
     modern(
@@ -231,4 +233,34 @@ async fn a_time_can_be_set_to_never() {
     assert_eq!(result.unwrap().text(), "api is live");
     shutdown.begin();
     soon(&mut http.serving).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_time_for_a_step_of_a_cancelled_call() {
+    #[rondo_mcp::tool]
+    async fn endless(cx: &Context, probe: State<Probe>) -> rondo_mcp::Result<()> {
+        let step = async |_| {
+            let _ended = probe.on_drop("ended");
+            std::future::pending().await
+        };
+        cx.step("endless", step).await
+    }
+    let probe = Probe::default();
+    let mut pipe = Pipe::open(probe.bare().tool(endless::tool()));
+    pipe.send(call(1, "endless", json!({}))).await;
+    pipe.send(notification("notifications/cancelled", json!({ "requestId": 1 }))).await;
+    for (seconds, ended) in [(29, 0), (2, 1)] {
+        tokio::time::sleep(Duration::from_secs(seconds)).await;
+        assert_eq!(probe.count("ended"), ended);
+    }
+}
+
+#[tokio::test]
+async fn the_size_of_a_token() {
+    let http = Http::start(Probe::default().server().auth(Auth::custom(Named))).await;
+    for (size, status) in [(16 << 10, 200), ((16 << 10) + 1, 401)] {
+        let post = http.post(call(1, "echo", json!({})));
+        let post = post.header("authorization", &format!("Bearer {}", "x".repeat(size)));
+        assert_eq!(post.outcome().await.0, status);
+    }
 }

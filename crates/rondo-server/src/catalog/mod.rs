@@ -159,6 +159,12 @@ impl Catalog {
         self.0.declared[kind as usize].load(Relaxed)
     }
 
+    /// Whether a tool or a prompt has this name.
+    #[cfg(feature = "metrics")]
+    pub(crate) fn has_name(&self, name: &str) -> bool {
+        self.0.tools.get(name).is_some() || self.0.prompts.get(name).is_some()
+    }
+
     pub(crate) fn has_completions(&self) -> bool {
         self.0.completions.load(Relaxed)
     }

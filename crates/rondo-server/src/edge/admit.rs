@@ -8,7 +8,7 @@ use rondo_wire::{
 use serde::Deserialize;
 
 use super::Origin;
-use crate::engine::Engine;
+use crate::{engine::Engine, rate};
 
 pub(super) fn admit(
     engine: &Engine,
@@ -19,11 +19,11 @@ pub(super) fn admit(
     if origin.session.as_ref().is_some_and(|session| session.is_running(&request.id)) {
         return Err(RpcError::invalid_request("A request with this id is still in flight"));
     }
-    check_load(engine, request.params.method())?;
+    check_load(engine, request.params.method(), origin)?;
     Ok(revision)
 }
 
-pub(crate) fn check_load(engine: &Engine, name: &str) -> Result<(), RpcError> {
+pub(crate) fn check_load(engine: &Engine, name: &str, origin: &Origin) -> Result<(), RpcError> {
     let (count, most, what) = match name {
         _ if engine.closing.is_raised() => {
             return Err(RpcError::overloaded("The server is shutting down"));
@@ -37,7 +37,7 @@ pub(crate) fn check_load(engine: &Engine, name: &str) -> Result<(), RpcError> {
             "The server is at its limit of {most} {what}; try again later"
         )));
     }
-    Ok(())
+    rate::check(engine, origin)
 }
 
 /// Whether the header or `_meta` says that a message belongs to no handshake.

@@ -28,9 +28,9 @@ use rondo_wire::{Notification, Request, RequestId, RpcError, model::Cancelled, n
 pub(crate) use roots::session_roots;
 pub(crate) use session::{Handshake, Session};
 
-use crate::{BoxFuture, Context, Reply, engine::Engine, sync::Counted};
+use crate::{BoxFuture, Context, Reply, engine::Engine, sync::Counted, telemetry};
 
-type Work = BoxFuture<'static, Result<Reply, RpcError>>;
+pub(crate) type Work = BoxFuture<'static, Result<Reply, RpcError>>;
 
 pub(crate) enum Started {
     /// It did not run.
@@ -50,14 +50,18 @@ pub(crate) struct Running {
 pub(crate) fn start(engine: &Arc<Engine>, request: Request, origin: Origin) -> Started {
     let revision = match admit::admit(engine, &request, &origin) {
         Ok(revision) => revision,
-        Err(error) => return Started::Refused(request.id, error),
+        Err(error) => {
+            telemetry::refused(engine, &request, &origin, &error);
+            return Started::Refused(request.id, error);
+        }
     };
     let cx = Context::new(engine.clone(), request, origin, revision);
-    let mut work: Work = if revision.is_modern() {
+    let work: Work = if revision.is_modern() {
         Box::pin(modern::answer(cx.clone()))
     } else {
         Box::pin(legacy::answer(cx.clone()))
     };
+    let mut work = telemetry::around(&cx, work);
     match poll_guarded(&mut work, &mut task::Context::from_waker(Waker::noop())) {
         Poll::Ready(result) => Started::Done(Answer::new(cx, result)),
         Poll::Pending => {

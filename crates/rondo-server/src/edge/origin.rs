@@ -15,6 +15,8 @@ pub(crate) struct Origin {
     /// The stdio connection, or the HTTP session of an earlier revision.
     pub(crate) session: Option<Arc<Session>>,
     pub(crate) caller: Option<Arc<Caller>>,
+    /// Known only where there is a rate limit.
+    pub(crate) address: Option<std::net::IpAddr>,
     /// On HTTP it is made only when a call has something to send before its answer.
     pub(crate) outbox: OnceLock<Arc<Outbox>>,
     /// Whether the client takes nothing but the answer.

@@ -5,21 +5,25 @@ use std::{
     fmt,
     future::poll_fn,
     pin::{Pin, pin},
-    sync::Arc,
+    sync::{Arc, atomic::AtomicUsize},
     task::{self, Poll, ready},
     time::Duration,
 };
 
-use bytes::{Buf, BufMut, Bytes};
+use bytes::{Buf, Bytes};
 use http::StatusCode;
 use http_body::{Body, Frame, SizeHint};
 use tokio::time::{Instant, Sleep};
 
-use super::response::Refusal;
+use super::{arriving::Arriving, response::Refusal};
 use crate::{Context, Limits, outbox::Outbox};
 
 /// Reads a whole body, within the limits of size and time.
-pub(super) async fn read<B: Body>(body: B, limits: &Limits) -> Result<Bytes, Refusal> {
+pub(super) async fn read<B: Body>(
+    body: B,
+    limits: &Limits,
+    held: &AtomicUsize,
+) -> Result<Bytes, Refusal> {
     let limit = limits.message_bytes;
     let too_large = || {
         Refusal::new(
@@ -31,11 +35,12 @@ pub(super) async fn read<B: Body>(body: B, limits: &Limits) -> Result<Bytes, Ref
     if declared > limit {
         return Err(too_large());
     }
-    let (mut body, mut whole, mut deadline) = (pin!(body), Vec::new(), None);
+    let (mut body, mut whole, mut deadline) =
+        (pin!(body), Arriving::new(held, declared, limits), None);
     poll_fn(|task| {
         while let Poll::Ready(frame) = body.as_mut().poll_frame(task) {
             let Some(frame) = frame else {
-                return Poll::Ready(Ok(std::mem::take(&mut whole).into()));
+                return Poll::Ready(Ok(whole.take()));
             };
             let frame =
                 frame.map_err(|_| Refusal::new(StatusCode::BAD_REQUEST, "The body was cut off"))?;
@@ -43,11 +48,10 @@ pub(super) async fn read<B: Body>(body: B, limits: &Limits) -> Result<Bytes, Ref
             if whole.len() + data.remaining() > limit {
                 return Poll::Ready(Err(too_large()));
             }
-            if whole.is_empty() && body.is_end_stream() {
+            if whole.len() == 0 && body.is_end_stream() {
                 return Poll::Ready(Ok(data.copy_to_bytes(data.remaining())));
             }
-            whole.reserve(declared.saturating_sub(whole.len()));
-            whole.put(data);
+            whole.push(data)?;
         }
         // Most bodies come with their head, and never need the timer.
         let deadline =

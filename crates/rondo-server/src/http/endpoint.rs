@@ -1,6 +1,6 @@
 //! Answers one HTTP request.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicUsize};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header};
@@ -28,13 +28,15 @@ pub(super) struct Endpoint {
     pub(super) engine: Arc<Engine>,
     sessions: Sessions,
     /// Whether it may be listening on loopback.
-    local: bool,
+    pub(super) local: bool,
+    /// The bytes of the bodies that are arriving.
+    arriving: AtomicUsize,
 }
 
 impl Endpoint {
     pub(super) fn new(engine: Arc<Engine>, local: bool) -> Self {
         engine.join_others();
-        Self { engine, sessions: Sessions::default(), local }
+        Self { engine, sessions: Sessions::default(), local, arriving: AtomicUsize::new(0) }
     }
 
     pub(super) async fn respond<B: Body>(&self, request: Request<B>) -> Response {
@@ -78,18 +80,19 @@ impl Endpoint {
         }
         let origin = Origin {
             caller,
+            address: head.extensions.get().copied(),
             answer_only: !accepts.events,
             headers: Some(head.headers),
             ..Origin::default()
         };
         if head.method == Method::POST {
-            let body = body::read(body, self.engine.limits()).await?;
+            let body = body::read(body, self.engine.limits(), &self.arriving).await?;
             return self.post(body, origin, accepts).await;
         }
         let modern = self.check_version(&origin)?;
         match (head.method, self.session(&origin)) {
             (Method::GET, Ok(Some((_, session)))) if !modern => {
-                self.stream_changes(session, origin.caller.clone(), accepts)
+                self.stream_changes(session, &origin, accepts)
             }
             (Method::DELETE, Ok(Some((id, _)))) if !modern => {
                 self.sessions.remove(id);
@@ -224,13 +227,14 @@ impl Endpoint {
     fn stream_changes(
         &self,
         session: Arc<Session>,
-        caller: Option<Arc<Caller>>,
+        origin: &Origin,
         accepts: Accepts,
     ) -> Result<Response, Refusal> {
         if !accepts.events {
             return Err(not_acceptable());
         }
-        edge::check_load(&self.engine, method::LISTEN)?;
+        edge::check_load(&self.engine, method::LISTEN, origin)?;
+        let caller = origin.caller.clone();
         let (engine, outbox) = (self.engine.clone(), Arc::new(Outbox::new(Framing::Events)));
         let (events, counted) =
             (Events::new(outbox.clone(), engine.limits()), engine.streams.enter());

@@ -1,5 +1,6 @@
 //! Streamable HTTP, for all revisions on one endpoint.
 
+mod arriving;
 mod body;
 mod buffer;
 mod endpoint;
@@ -8,7 +9,9 @@ mod guard;
 mod metadata;
 mod response;
 mod sessions;
+mod stall;
 mod standalone;
+mod status;
 
 use std::{
     convert::Infallible,

@@ -16,6 +16,7 @@ use crate::{
     Context, Limits,
     edge::{Answer, Origin},
     outbox::{Framing, Outbox},
+    rate::RETRY_AFTER,
 };
 
 pub(super) type Response = http::Response<HttpBody>;
@@ -45,8 +46,18 @@ impl Refusal {
     pub(super) fn into_response(self) -> Response {
         let mut json = Vec::new();
         encode::error(&mut json, self.id.as_ref(), &self.error);
-        Whole { status: self.status, start: Buffer(json), rest: None, challenge: self.challenge }
-            .into_json()
+        let whole = Whole {
+            status: self.status,
+            start: Buffer(json),
+            rest: None,
+            challenge: self.challenge,
+        };
+        let mut response = whole.into_json();
+        if let Some(seconds) = self.error.data.and_then(|data| data[RETRY_AFTER].as_u64()) {
+            *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
+            response.headers_mut().insert(header::RETRY_AFTER, seconds.into());
+        }
+        response
     }
 }
 

@@ -20,12 +20,10 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use super::{
     Endpoint,
     response::{Refusal, Response},
+    stall::{Activity, Socket},
+    status,
 };
-use crate::{
-    Result, Server,
-    engine::Engine,
-    sync::{Counted, Gauge},
-};
+use crate::{Result, Server, engine::Engine, sync::Counted};
 
 const PATH: &str = "/mcp";
 const BACKLOG: u32 = 4096;
@@ -94,7 +92,7 @@ impl HttpServer {
     /// Serves until the server is [shut down](Server::shutdown).
     pub async fn serve(self) {
         let Self { listener, endpoint, .. } = self;
-        let (engine, connections) = (&endpoint.engine, Arc::new(Gauge::default()));
+        let (engine, connections) = (&endpoint.engine, &endpoint.engine.connections);
         let mut builder = auto::Builder::new(TokioExecutor::new());
         builder.http1().timer(TokioTimer::new()).header_read_timeout(engine.limits().read_timeout);
         builder.http2().timer(TokioTimer::new()).keep_alive_interval(engine.limits().read_timeout);
@@ -136,11 +134,22 @@ async fn connect(
 ) {
     let engine = endpoint.engine.clone();
     socket.set_nodelay(true).ok();
-    let service = service_fn(move |request| route(endpoint.clone(), request));
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
+    let activity = Arc::new(Activity::default());
+    // An extension costs an allocation, so it is left out unless something reads it.
+    let peer = engine.limits().requests_per_minute.and_then(|_| socket.peer_addr().ok());
+    let service = service_fn(|mut request: Request<Incoming>| {
+        if let Some(peer) = peer {
+            request.extensions_mut().insert(peer.ip());
+        }
+        let endpoint = endpoint.clone();
+        activity.clone().follow(|| route(endpoint, request))
+    });
+    let socket = TokioIo::new(Socket(socket, activity.clone()));
+    let mut connection = pin!(builder.serve_connection(socket, service));
     tokio::select! {
         biased;
         _ = connection.as_mut() => return,
+        () = activity.stalled(engine.limits().stalled_connection) => return,
         () = engine.closing.raised() => connection.as_mut().graceful_shutdown(),
     }
     tokio::time::timeout(engine.limits().shutdown_grace + LAST_WRITE, connection).await.ok();
@@ -152,6 +161,10 @@ async fn route(
 ) -> Result<Response, Infallible> {
     Ok(match request.uri().path().strip_prefix(PATH) {
         Some("" | "/") => endpoint.respond(request).await,
+        _ if status::is_asked(&request) => {
+            let status = Box::pin(endpoint.status(request.into_parts().0));
+            status.await.unwrap_or_else(Refusal::into_response)
+        }
         #[cfg(feature = "auth")]
         _ if let Some(metadata) = endpoint.metadata(&request) => metadata,
         _ => Refusal::new(StatusCode::NOT_FOUND, format!("The MCP endpoint is {PATH}"))

@@ -13,6 +13,7 @@ use std::{
 
 use rondo_wire::{Revision, RpcError, encode::Object, names::method};
 use tokio::time::{Instant, sleep, sleep_until};
+use tracing::Instrument;
 
 use super::{
     Status, call,
@@ -141,7 +142,8 @@ impl Worker {
     }
 
     async fn play(&mut self, cx: &Context, task: &mut Stored) -> Result<End, Lost> {
-        let mut handler: Handler<'_> = Box::pin(play(cx));
+        let mut handler: Handler<'_> =
+            Box::pin(play(cx).instrument(crate::telemetry::task_span(cx)));
         let mut end = self.drive(cx, &mut handler, task).await;
         if let Ok(End::Cancelled) = end {
             task.end(State::Cancelled);
