@@ -124,8 +124,18 @@ impl OAuth {
     }
 
     /// The `https:` URL of a client ID metadata document, for issuers that take one.
+    ///
+    /// # Panics
+    ///
+    /// If it is not an `https:` URL with a path.
+    #[track_caller]
     pub fn metadata_document(mut self, url: impl Into<String>) -> Self {
-        self.metadata_document = Some(url.into());
+        let url = url.into();
+        assert!(
+            url::Url::parse(&url).is_ok_and(|url| url.scheme() == "https" && url.path() != "/"),
+            "a client ID metadata document needs an https: URL with a path, not {url:?}"
+        );
+        self.metadata_document = Some(url);
         self
     }
 

@@ -116,6 +116,17 @@ async fn leaves_out_the_resource_only_when_told_to() {
     }
 }
 
+#[test]
+fn a_metadata_document_needs_https_and_a_path() {
+    let takes = |url: &'static str| {
+        std::panic::catch_unwind(|| OAuth::user(async |_| Ok(None)).metadata_document(url)).is_ok()
+    };
+    assert!(takes("https://example.com/client.json"));
+    assert!(
+        !["http://example.com/client.json", "https://example.com", "id"].into_iter().any(takes)
+    );
+}
+
 #[tokio::test]
 async fn parallel_clients_share_one_login_and_one_refresh() {
     let world = World::new(json!({ "delay": 100 })).await;
