@@ -139,7 +139,7 @@ fn a_bad_skill_stops_the_start_and_is_named() {
         ),
         (
             "a/SKILL.md",
-            &format!("---\nname: a\ndescription: {}\n---\n", "é".repeat(1025)),
+            &*format!("---\nname: a\ndescription: {}\n---\n", "é".repeat(1025)),
             "its `description` is over the limit of 1024 characters",
         ),
         ("a/SKILL.md", "# A\n", "the first line must be `---`"),
