@@ -75,12 +75,33 @@ fn locate(text: &str, old: &str, new: String) -> Result<(Range<usize>, String), 
     let (start, end) = (length(first), length(first + line_count(old) + 1));
     let matched = &text[start..end];
     let end = end - usize::from(!whole_lines && matched.ends_with('\n'));
-    let (given, real) = (indentation(old), indentation(matched));
-    let lines = new.split('\n').map(|line| match line.strip_prefix(given) {
-        Some(rest) if !rest.is_empty() => [real, rest].concat(),
-        _ => line.into(),
+    let new = reindent(old, matched, &new).ok_or_else(|| {
+        format!(
+            "is indented unlike the text at line {}, so it is unclear how to indent `newText`. \
+             Give both with the file's own indentation",
+            first + 1
+        )
+    })?;
+    Ok((start..end, new))
+}
+
+/// Shifts `new` as `old` must be shifted to become `matched`, if one shift does that for all lines.
+fn reindent(old: &str, matched: &str, new: &str) -> Option<String> {
+    let pairs = old.lines().zip(matched.lines()).filter(|(line, _)| !line.trim().is_empty());
+    let mut pairs = pairs.map(|(given, real)| (indentation(given), indentation(real)));
+    let (given, real) = pairs.clone().min_by_key(|(given, _)| given.len())?;
+    let shift = |line: &str| match line.strip_prefix(given) {
+        Some(rest) => Some([real, rest].concat()),
+        None => (given == real).then(|| line.into()),
+    };
+    if !pairs.all(|(given, real)| shift(given).as_deref() == Some(real)) {
+        return None;
+    }
+    let lines = new.split('\n').map(|line| match line.trim().is_empty() {
+        true => Some(line.into()),
+        false => shift(line),
     });
-    Ok((start..end, lines.collect::<Vec<_>>().join("\n")))
+    Some(lines.collect::<Option<Vec<_>>>()?.join("\n"))
 }
 
 /// Matches that overlap count as two.
@@ -101,8 +122,6 @@ fn line_count(text: &str) -> usize {
     text.matches('\n').count()
 }
 
-/// That of the first line that is not blank.
-fn indentation(text: &str) -> &str {
-    let line = text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
+fn indentation(line: &str) -> &str {
     &line[..line.len() - line.trim_start().len()]
 }

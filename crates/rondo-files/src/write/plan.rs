@@ -82,7 +82,10 @@ impl Plan {
     ) -> Result<Self> {
         let old = file.read()?;
         file.check_replace()?;
-        let new = Encoding::of(&old).encode(&rewrite(Encoding::decode(&old))?);
+        let text = Encoding::decode(&old);
+        // Bytes that are not text may begin like a byte order mark by chance.
+        let encoding = Encoding::of(if text.is_some() { &old } else { &[] });
+        let new = encoding.encode(&rewrite(text)?);
         Ok(Self::Replace { file, old, new })
     }
 

@@ -48,6 +48,7 @@ async fn an_edit_changes_only_what_it_matches() {
             "if a:\n\tb()\n\te()\nd\n",
         ),
         ("  a \r\n  b\r\nc", "a\nb", "a\n  x", "  a\r\n    x\r\nc"),
+        ("        a\n    b\n", "    a\nb", "    x\ny", "        x\n    y\n"),
         ("", "", "first", "first"),
     ] {
         folder.write("file", before);
@@ -169,4 +170,29 @@ async fn a_move_cannot_put_a_file_where_it_is_ignored() {
     let folder = Folder::with(&[(".gitignore", "/config/in/local"), ("draft/in/local", "")]);
     let r#move = json!({ "source": "draft", "destination": "config" });
     folder.serve(ALWAYS).await.fails("move_file", r#move, "not served").await;
+}
+
+#[tokio::test]
+async fn an_edit_whose_indentation_would_be_a_guess_changes_nothing() {
+    let text = "def f():\n\tif a:\n\t\tb()\n";
+    let folder = Folder::with(&[("file", text)]);
+    let served = folder.serve(ALWAYS).await;
+    for (old, new) in [
+        ("if a:\nb()", "if a:\nc()"),
+        ("  if a:\n    b()", "  if a:\n    c()"),
+        ("if a: \n\t\tb()", "if a:\n\t\tc()"),
+        ("    b()", "    b()\n  c()"),
+    ] {
+        served.fails("edit_file", edit("file", old, new), "is indented unlike the text").await;
+        assert_eq!(folder.read("file"), text);
+    }
+}
+
+#[tokio::test]
+async fn bytes_that_only_begin_like_a_byte_order_mark_are_replaced_with_plain_text() {
+    let folder = Folder::with(&[]);
+    folder.write("file", b"\xff\xfe\0\0a\0\0\0");
+    let write = json!({ "path": "file", "content": "plain" });
+    folder.serve(ALWAYS).await.text("write_file", write).await;
+    assert_eq!(folder.read("file"), "plain");
 }
