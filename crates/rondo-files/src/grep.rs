@@ -41,7 +41,7 @@ struct Grep {
     /// A regular expression in ripgrep's syntax, matched within each line
     #[schemars(length(max = 65_536))]
     pattern: String,
-    /// Search only the files that match this glob, such as `*.rs` or `src/**`
+    /// Search only the files that match this glob, such as `*.rs`, `src/**` or `!*.md`
     glob: Option<String>,
     /// Globs for files and directories to leave out
     #[serde(default)]
@@ -73,8 +73,11 @@ fn grep(call: &Call, grep: Grep) -> Result<Text> {
     let top = call.find(grep.path.as_deref().unwrap_or("."))?;
     let mut page = call.page(grep.offset).at_most(grep.limit.unwrap_or(DEFAULT_LINES));
     if top.is_dir() {
-        let wanted = globs_at_any_depth(grep.glob.as_slice())?;
-        let mut survey = Survey::new(call, &top, globs_at_any_depth(&grep.exclude_patterns)?)?;
+        let glob = grep.glob.as_deref().filter(|glob| !glob.is_empty());
+        let negated = glob.and_then(|glob| glob.strip_prefix('!'));
+        let wanted = globs_at_any_depth(glob.filter(|_| negated.is_none()).into_iter())?;
+        let excluded = grep.exclude_patterns.iter().map(String::as_str).chain(negated);
+        let mut survey = Survey::new(call, &top, globs_at_any_depth(excluded)?)?;
         let mut batch = next_batch(&mut survey, &wanted)?;
         while !batch.is_empty() {
             let (found, next) =

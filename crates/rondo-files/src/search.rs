@@ -39,11 +39,11 @@ pub(crate) fn globs(patterns: impl IntoIterator<Item: AsRef<str>>) -> Result<Glo
     Ok(set.build()?)
 }
 
-/// Like [`globs`], but a pattern with no `/` counts at any depth.
-pub(crate) fn globs_at_any_depth(patterns: &[String]) -> Result<GlobSet> {
-    globs(patterns.iter().map(|pattern| match pattern.contains('/') {
-        true => pattern.clone(),
-        false => format!("**/{pattern}"),
+/// Like [`globs`], but as in git a pattern counts at any depth unless it has a `/` before its end.
+pub(crate) fn globs_at_any_depth<'a>(patterns: impl Iterator<Item = &'a str>) -> Result<GlobSet> {
+    globs(patterns.map(|pattern| match pattern.trim_end_matches('/') {
+        anchored if anchored.contains('/') => anchored.trim_start_matches('/').into(),
+        name => format!("**/{name}"),
     }))
 }
 

@@ -22,6 +22,10 @@ async fn grep_finds_lines_by_its_options() {
             "src/b.rs:1:FN other",
         ),
         (json!({ "pattern": "fn", "excludePatterns": ["src"] }), "a.rs:2:fn main() {}"),
+        (json!({ "pattern": "fn", "excludePatterns": ["src/"] }), "a.rs:2:fn main() {}"),
+        (json!({ "pattern": "fn", "glob": "!*.rs" }), "src/c.txt:1:fn text"),
+        (json!({ "pattern": "(?i)fn", "glob": "/*.rs" }), "a.rs:2:fn main() {}"),
+        (json!({ "pattern": "text", "glob": "" }), "src/c.txt:1:fn text"),
         (
             json!({ "pattern": "n() {", "literal": true, "context": 1 }),
             "a.rs-1-one\na.rs:2:fn main() {}\na.rs-3-three",
