@@ -28,7 +28,7 @@ use crate::{
 #[derive(Args)]
 pub(crate) struct AnswerArgs {
     /// Answers the question KEY with a JSON object of fields, @FILE, accept, decline or cancel. An
-    /// old server's questions have no keys, and take the answers in order
+    /// old server's questions have no keys, and take the answers by number, or else in order
     #[arg(long, value_name = "KEY=JSON")]
     answer: Vec<String>,
 }
@@ -102,7 +102,10 @@ impl Questions {
         let (key, given) = {
             let mut state = self.state();
             state.asked += 1;
-            let fits = |(key, _): &(String, _)| asked.key.as_ref().is_none_or(|its| its == key);
+            let fits = |(key, _): &(String, _)| match &asked.key {
+                Some(its) => its == key,
+                None => key.parse().ok().is_none_or(|number: usize| number == state.asked),
+            };
             let given = state.given.iter().position(fits).map(|at| state.given.remove(at));
             (asked.key.clone().unwrap_or_else(|| state.asked.to_string()), given)
         };

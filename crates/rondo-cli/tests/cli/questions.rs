@@ -83,3 +83,11 @@ fn a_certificate_must_be_trusted() {
     let tools = run(server.command(&["list"]).env("SSL_CERT_FILE", &certificate)).ok();
     assert!(tools.starts_with("order\tdish"), "{tools}");
 }
+
+#[test]
+fn a_numbered_answer_goes_only_to_that_question_of_an_old_server() {
+    let server = Server::stdio(&script("old_server.py"));
+    let [first, second] = [r#"--answer=1={"name":"a"}"#, r#"--answer=2={"name":"b"}"#];
+    server.run(&["call", "ask_in_turn", second]).fails(2, "asks: First?");
+    assert_eq!(server.run(&["call", "ask_in_turn", second, first]).ok(), "[\"a\", \"b\"]\n");
+}
