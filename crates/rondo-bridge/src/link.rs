@@ -183,6 +183,8 @@ impl Link {
         match notification.method() {
             method::INITIALIZED | method::CANCELLED | method::PROGRESS => return,
             method::ROOTS_CHANGED => return self.board.roots_changed(),
+            // Some servers run a request that has no id, and these would have passed no check.
+            name if name == method::CALL_TOOL || name.starts_with("tasks/") => return,
             _ => {}
         }
         let Some(live) = self.current().filter(|live| live.is_connected()) else { return };

@@ -157,3 +157,13 @@ async fn a_header_that_disagrees_with_the_arguments_is_refused() {
     assert!(matches!(refused, Error::Rpc(error) if error.code == RpcError::HEADER_MISMATCH));
     assert!(seen(&client, "\"name\":\"ask\"").await.is_empty());
 }
+
+#[tokio::test]
+async fn a_request_with_no_id_does_not_get_round_the_checks_on_tools_and_tasks() {
+    let front = setup(|_| {}).single(old_server("old").deny(["crash"])).await;
+    let client = front.connect(plain(ERAS[1])).await;
+    for method in ["tasks/cancel", "tools/call"] {
+        client.notify(method, json!({"name": "crash", "taskId": "1"})).await.unwrap();
+        assert_eq!(seen(&client, "crash").await, [""; 0]);
+    }
+}
