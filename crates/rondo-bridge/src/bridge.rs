@@ -90,9 +90,9 @@ impl Bridge {
             })
     }
 
-    /// Connects now for the user that there is with no authorization, and gives each failure.
+    /// Connects now for the first user to come, and gives each failure.
     pub async fn start(&self) -> Vec<Error> {
-        let user = self.users.get(None);
+        let user = self.users.next();
         let all = user.links.iter().map(|link| async {
             link.live(None).await.inspect_err(|error| link.backend.report(error)).err()
         });

@@ -36,11 +36,14 @@ impl User {
     }
 }
 
-/// An issuer and a subject. With no authorization there is one user, who has neither.
-type Identity = Option<(String, String)>;
-
-fn identity(caller: Option<&Caller>) -> Identity {
-    caller.map(|caller| (caller.issuer.clone(), caller.subject.clone()))
+#[derive(PartialEq, Eq, Hash)]
+enum Identity {
+    /// An issuer and a subject.
+    Named(String, String),
+    /// The one user that there is with no authorization.
+    Anonymous,
+    /// Whoever comes next. Its children have served nobody yet.
+    Next,
 }
 
 pub(crate) struct Users {
@@ -54,11 +57,26 @@ impl Users {
     }
 
     pub(crate) fn get(&self, caller: Option<&Caller>) -> Arc<User> {
-        let new = || {
-            let links = self.backends.iter().cloned().map(Link::new).collect();
-            Arc::new(User { links, tasks: Mutex::default() })
-        };
-        self.known.lock().entry(identity(caller)).or_insert_with(new).clone()
+        let identity = caller.map_or(Identity::Anonymous, |caller| {
+            Identity::Named(caller.issuer.clone(), caller.subject.clone())
+        });
+        let mut known = self.known.lock();
+        if let Some(user) = known.get(&identity) {
+            return user.clone();
+        }
+        let user = known.remove(&Identity::Next).unwrap_or_else(|| self.new_user());
+        known.insert(identity, user.clone());
+        user
+    }
+
+    /// What the next new user will get.
+    pub(crate) fn next(&self) -> Arc<User> {
+        self.known.lock().entry(Identity::Next).or_insert_with(|| self.new_user()).clone()
+    }
+
+    fn new_user(&self) -> Arc<User> {
+        let links = self.backends.iter().cloned().map(Link::new).collect();
+        Arc::new(User { links, tasks: Mutex::default() })
     }
 
     /// Stops what is idle, and forgets the users of whom nothing is left.

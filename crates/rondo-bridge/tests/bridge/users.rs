@@ -67,3 +67,12 @@ async fn past_the_cap_a_user_is_refused_until_an_idle_child_is_stopped() {
     eventually(async || connect().await.is_ok()).await;
     assert!(!is_alive(child));
 }
+
+#[tokio::test]
+async fn the_child_that_is_started_ahead_goes_to_the_first_user_alone() {
+    let front =
+        setup(|settings| settings.children = 2).with_users().single(old_server("old")).await;
+    assert_eq!(front.bridge.start().await, []);
+    let (ada, eve) = (front.user("ada").await, front.user("eve").await);
+    assert_ne!(pid(&ada).await, pid(&eve).await);
+}
