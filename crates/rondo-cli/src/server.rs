@@ -77,6 +77,11 @@ impl ServerArgs {
         })
     }
 
+    /// Whether `--header` or `--env` is given.
+    pub(crate) fn has_adjustments(&self) -> bool {
+        !(self.header.is_empty() && self.env.is_empty())
+    }
+
     /// Applies `--header`, `--env` and the saved login.
     pub(crate) fn adjust(&self, mut target: Target) -> Result<Target> {
         for header in &self.header {

@@ -69,6 +69,11 @@ impl Args {
             (None, name) => name.as_deref().map(Config::find).transpose()?,
         };
         let upstream = match (&config, name) {
+            (Some(_), None) if self.server.has_adjustments() => {
+                let cause = "--header and --env are for one server: name it with --server, or put \
+                             them in its entry of the file";
+                return Err(Failure::usage(cause));
+            }
             (Some(config), None) => {
                 let all = config.names().map(|name| self.joined(config, name));
                 return Ok(Bridge::join(all.collect::<Vec<_>>(), settings));

@@ -29,6 +29,7 @@ fn a_file_joins_its_servers_and_a_broken_one_fails_by_name() {
         json!({"old": old, "kitchen": {"url": remote.url}, "broken": {"command": "false"}});
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, json!({"mcpServers": servers}).to_string()).unwrap();
+    run(rondo(&["bridge", "-e", "A=b", "--config"]).arg(file.path())).fails(2, "for one server");
     let mut bridge =
         rondo(&["bridge", "--allow", "*pid", "--allow", "kitchen__*", "--deny", "pay"]);
     let joined = Server::stdio(bridge.arg("--config").arg(file.path()));
