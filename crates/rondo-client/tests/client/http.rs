@@ -251,3 +251,13 @@ async fn a_new_token_never_sees_the_private_results_of_an_old_one() {
     assert_eq!([read("private").await, read("public").await], ["2", "1"]);
     assert!(matches!(client.request("never", ()).await, Err(Error::Unauthorized(_))));
 }
+
+#[tokio::test]
+async fn a_key_that_the_server_quotes_in_its_refusal_is_hidden() {
+    for status in [400, 401] {
+        let mock = Mock::start(move |_| Reply::new(status, "key-0123456789 is wrong")).await;
+        let endpoint = Endpoint::new(&mock.url).header("X-Api-Key", "key-0123456789");
+        let error = Client::connect(endpoint.header("X-Mode", "on")).await.unwrap_err();
+        assert!(error.to_string().ends_with("[hidden] is wrong"), "{error}");
+    }
+}

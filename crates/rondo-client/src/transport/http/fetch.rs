@@ -128,7 +128,7 @@ impl Http {
                         let page = body.collect(super::LONGEST_PAGE).await.unwrap_or_default();
                         let page = String::from_utf8_lossy(&page);
                         let why = text(header::WWW_AUTHENTICATE).unwrap_or(&page);
-                        let why = excerpt(&without_token(why, [sent, &self.headers]));
+                        let why = excerpt(&without_secrets(why, &[sent, &self.headers]));
                         let cause = format!("{} answered {status}. {why}", self.origin.name());
                         return Err(Error::Unauthorized(cause.trim_end().into()));
                     }
@@ -141,11 +141,14 @@ impl Http {
     }
 }
 
-/// Some servers quote the token that they refuse.
-fn without_token(text: &str, sent: [&HeaderMap; 2]) -> String {
-    let credentials = sent.iter().find_map(|sent| sent.get(header::AUTHORIZATION)?.to_str().ok());
-    match credentials.and_then(|credentials| credentials.split_whitespace().last()) {
-        Some(token) => text.replace(token, "[hidden]"),
-        None => text.into(),
-    }
+/// Some servers quote the token or key that they refuse.
+pub(super) fn without_secrets(text: &str, sent: &[&HeaderMap]) -> String {
+    /// A shorter value of the caller's own headers is a setting, and may be part of any word.
+    const SHORTEST_KEY: usize = 8;
+    let secrets = sent.iter().copied().flatten().filter_map(|(name, value)| {
+        let secret = value.to_str().ok()?.split_whitespace().last()?;
+        let is_key = value.is_sensitive() && secret.len() >= SHORTEST_KEY;
+        (is_key || name == header::AUTHORIZATION).then_some(secret)
+    });
+    secrets.fold(text.into(), |text, secret| text.replace(secret, "[hidden]"))
 }

@@ -26,7 +26,7 @@ use url::Url;
 
 pub use self::fetch::{Authorizer, Refusal};
 use self::{
-    fetch::{Fetch, Place},
+    fetch::{Fetch, Place, without_secrets},
     origin::{Body, Origin},
 };
 use crate::{
@@ -235,11 +235,12 @@ impl Http {
             Ok(Message::Response(response)) => response.into_result().err(),
             _ => None,
         };
+        let quote = |text: &str| excerpt(&without_secrets(text, &[&self.headers]));
         match error {
             Some(error) if !is_initialize || is_modern_error(&error) => Error::Rpc(error),
             // The status of this refusal decides whether HTTP+SSE is tried.
-            Some(error) => Error::Http { status, body: excerpt(&error.to_string()) },
-            None => Error::Http { status, body: excerpt(&String::from_utf8_lossy(&page)) },
+            Some(error) => Error::Http { status, body: quote(&error.to_string()) },
+            None => Error::Http { status, body: quote(&String::from_utf8_lossy(&page)) },
         }
     }
 }
