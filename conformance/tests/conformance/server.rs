@@ -1,10 +1,26 @@
 use std::process::Command;
 
-use rondo_test_support::{HttpServer, conformance};
+use rondo_test_support::{HttpServer, Postgres, conformance};
 
 #[test]
 fn one_endpoint_passes_both_requirement_sets_with_no_warnings() {
-    let server = HttpServer::start(&mut Command::new(env!("CARGO_BIN_EXE_conformance-server")));
+    passes(&[]);
+}
+
+#[test]
+fn so_it_does_on_sqlite() {
+    let folder = tempfile::tempdir().unwrap();
+    passes(&["--store", &format!("sqlite:{}", folder.path().join("store.db").display())]);
+}
+
+#[test]
+fn so_it_does_on_postgres() {
+    passes(&["--store", &Postgres::start().url()]);
+}
+
+fn passes(options: &[&str]) {
+    let server =
+        HttpServer::start(Command::new(env!("CARGO_BIN_EXE_conformance-server")).args(options));
     // Polling needs streams that can be resumed, which 2026-07-28 removed and Rondo does not serve.
     // The suite skips every check of `tasks-status-notifications`.
     let is_served =

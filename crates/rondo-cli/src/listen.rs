@@ -1,6 +1,6 @@
 //! The flags of every command that is a server.
 
-use rondo_mcp::Server;
+use rondo_mcp::{Server, store};
 
 use crate::{
     access::AccessArgs,
@@ -22,6 +22,9 @@ pub(crate) struct ListenArgs {
     /// Take at most this many requests a minute from each user or, with no token, each address
     #[arg(long, value_name = "N")]
     rate_limit: Option<std::num::NonZeroU32>,
+    /// Keep tasks, steps and sessions in sqlite:PATH, or in postgres://... for replicas
+    #[arg(long, value_name = "URL")]
+    store: Option<String>,
     #[command(flatten)]
     access: AccessArgs,
 }
@@ -34,6 +37,10 @@ impl ListenArgs {
         let server = server.limits(|limits| limits.requests_per_minute = self.rate_limit);
         let server = match &self.http {
             Some(address) => self.access.apply(server.metrics(), address).await?,
+            None => server,
+        };
+        let server = match self.store {
+            Some(url) => server.store(store::open(&url).await.map_err(Failure::usage)?),
             None => server,
         };
         server.run_on(self.http.as_deref()).await.map_err(Failure::other)

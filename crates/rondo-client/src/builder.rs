@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use rondo_wire::{
     Params, Revision, RpcError,
-    model::{ClientCapabilities, Implementation, LogLevel},
+    model::{ClientCapabilities, Implementation, LogLevel, TASKS},
 };
 use serde_json::{Value, value::RawValue};
 
@@ -44,6 +44,7 @@ pub struct Builder {
     pub(crate) revision: Option<Revision>,
     pub(crate) log_level: Option<LogLevel>,
     pub(crate) timeout: Duration,
+    pub(crate) task_timeout: Duration,
     pub(crate) connect_timeout: Duration,
     pub(crate) max_rounds: usize,
     pub(crate) max_message_size: usize,
@@ -59,10 +60,11 @@ impl Default for Builder {
     fn default() -> Self {
         Self {
             info: Implementation::new("rondo", env!("CARGO_PKG_VERSION")),
-            capabilities: ClientCapabilities::default(),
+            capabilities: ClientCapabilities::default().with(&["extensions", TASKS]),
             revision: None,
             log_level: None,
             timeout: Duration::from_secs(10 * 60),
+            task_timeout: Duration::MAX,
             connect_timeout: Duration::from_secs(60),
             max_rounds: 100,
             max_message_size: 64 << 20,
@@ -119,6 +121,16 @@ impl Builder {
         self
     }
 
+    /// Whether a server may make a task of a call. It may.
+    pub fn tasks(mut self, tasks: bool) -> Self {
+        if tasks {
+            self.capabilities = self.capabilities.with(&["extensions", TASKS]);
+        } else {
+            self.capabilities.remove_tasks();
+        }
+        self
+    }
+
     /// Speaks this revision or fails, instead of finding out what the server speaks.
     pub fn revision(mut self, revision: Revision) -> Self {
         self.revision = Some(revision);
@@ -133,8 +145,10 @@ impl Builder {
 
     /// The longest wait for the answer to one request: 10 minutes. Progress does not extend it.
     /// The time that a question or a login takes does not count.
+    ///
+    /// A call that has become a task is followed for as long as it takes, unless this is set.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = timeout;
+        (self.timeout, self.task_timeout) = (timeout, timeout);
         self
     }
 

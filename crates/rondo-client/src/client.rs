@@ -45,10 +45,12 @@ impl Client {
         let context = Arc::new(Context {
             settings,
             tasks: Default::default(),
+            farewells: Default::default(),
             closed: Default::default(),
             runtime: tokio::runtime::Handle::current(),
         });
         context.tasks.close();
+        context.farewells.close();
         match Box::pin(handshake::connect(&context, &target, None)).await {
             Ok(session) => {
                 let session = Mutex::new(Arc::new(session));
@@ -115,6 +117,7 @@ impl Client {
     /// Fails the requests in flight, ends the session, and waits until a child process is gone.
     /// Dropping the client does the same in the background.
     pub async fn close(&self) {
+        self.0.context.farewells.wait().await;
         self.0.context.closed.cancel();
         drop(self.0.reconnecting.lock().await);
         self.current().end(Error::Closed);

@@ -30,6 +30,8 @@ pub(crate) struct Context {
     pub(crate) settings: Builder,
     /// Work that closing the client waits for.
     pub(crate) tasks: TaskTracker,
+    /// Cancellations of tasks at the server, which go out before the client closes.
+    pub(crate) farewells: TaskTracker,
     pub(crate) closed: CancellationToken,
     pub(crate) runtime: tokio::runtime::Handle,
 }

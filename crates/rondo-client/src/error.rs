@@ -38,6 +38,8 @@ pub enum Error {
     Unanswered(String),
     /// A file is not what its skill lists. The skill may have changed since.
     Unverified(String),
+    /// The call became a task, which was cancelled at the server.
+    TaskCancelled,
     /// The client was closed.
     Closed,
 }
@@ -90,6 +92,7 @@ impl fmt::Display for Error {
             }
             Self::SessionLost => f.write_str("the server no longer knows the session"),
             Self::Timeout(limit) => write!(f, "the server did not answer within {limit:?}"),
+            Self::TaskCancelled => f.write_str("the task was cancelled"),
             Self::Closed => f.write_str("the client is closed"),
         }
     }

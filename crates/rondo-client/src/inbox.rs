@@ -177,8 +177,13 @@ impl Connection {
                     Err(error) => encode::error(&mut message, Some(&id), &error),
                 }
                 drop(pauses);
-                if let Err(error) = this.post(message).await {
+                if let Err(error) = this.post_answer(message).await {
                     tracing::warn!(%error, "could not answer a request of the server");
+                    // The call that asked would wait for an answer that never comes.
+                    if let Some(call) = stream {
+                        let cause = format!("an answer did not reach the server: {error}");
+                        this.settle(call, Err(Error::Disconnected(cause)));
+                    }
                 }
             };
             tokio::select! {
@@ -188,6 +193,17 @@ impl Connection {
             }
             this.serving.lock().remove(&id);
         });
+    }
+
+    /// A server ignores an answer that it has had, so one that may be lost is sent again.
+    async fn post_answer(self: &Arc<Self>, message: Vec<u8>) -> Result<()> {
+        for delay in [100, 500, 2000].map(std::time::Duration::from_millis) {
+            match self.post(message.clone()).await {
+                Err(error) if crate::tasks::is_passing(&error) => tokio::time::sleep(delay).await,
+                outcome => return outcome,
+            }
+        }
+        self.post(message).await
     }
 
     async fn reply_to(

@@ -22,6 +22,7 @@ mod rounds;
 mod skills;
 mod subscription;
 mod target;
+mod tasks;
 mod trace;
 mod transport;
 mod watch;
@@ -36,6 +37,7 @@ pub use request::{RawResult, Request};
 pub use rounds::{InputRequired, Step};
 pub use subscription::Subscription;
 pub use target::{Command, Endpoint, Target};
+pub use tasks::{Detached, TaskHandle};
 pub use transport::http::{Authorizer, Refusal};
 
 /// A future that a trait object can return.

@@ -42,7 +42,8 @@ impl RawResult {
 
 /// A request that is sent when it is awaited, and cancelled when that future is dropped.
 ///
-/// Awaiting it answers every round of questions through the client's handler. [`step`](Self::step)
+/// Awaiting it answers every round of questions through the client's handler, and follows a
+/// task to its end. [`detach`](Self::detach) gives the task's handle instead, [`step`](Self::step)
 /// leaves the rounds to the caller, and [`send`](Self::send) does not look at the result at all.
 #[must_use = "a request does nothing until it is awaited"]
 pub struct Request<T> {
@@ -66,6 +67,7 @@ pub(crate) struct Call {
     pub(crate) listeners: Listeners,
     pub(crate) wants_progress: bool,
     pub(crate) timeout: Duration,
+    pub(crate) task_timeout: Duration,
     pub(crate) idle_timeout: Duration,
     pub(crate) fresh: bool,
 }
@@ -115,7 +117,7 @@ impl<T> Request<T> {
 
     /// Replaces the client's [`timeout`](Builder::timeout). `Duration::MAX` means none.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.call.timeout = timeout;
+        (self.call.timeout, self.call.task_timeout) = (timeout, timeout);
         self
     }
 
@@ -176,7 +178,7 @@ impl<T> Clone for Request<T> {
 }
 
 impl Call {
-    fn new(client: &Client, method: Cow<'static, str>, params: Result<Vec<u8>>) -> Self {
+    pub(crate) fn new(client: &Client, method: Cow<'static, str>, params: Result<Vec<u8>>) -> Self {
         Self {
             client: client.clone(),
             method,
@@ -188,6 +190,7 @@ impl Call {
             listeners: Listeners::default(),
             wants_progress: false,
             timeout: client.settings().timeout,
+            task_timeout: client.settings().task_timeout,
             idle_timeout: Duration::MAX,
             fresh: false,
         }

@@ -3,12 +3,13 @@
 use std::{sync::LazyLock, time::Duration};
 
 use memchr::memmem::Finder;
-use rondo_wire::{JsonObject, encode::Object, model::Question};
+use rondo_wire::{JsonObject, encode::Object, model::Question, names::method};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    Answer, BoxFuture, Error, RawResult, Request, Result, error::excerpt, questions, request::Call,
+    Answer, BoxFuture, Detached, Error, RawResult, Request, Result, TaskHandle, error::excerpt,
+    questions, request::Call,
 };
 
 /// The wait before a round that has nothing to answer, so that a busy server is not hammered.
@@ -22,6 +23,8 @@ pub enum Step<T> {
     Done(T),
     /// It waits for answers. Go on with [`Request::resume`].
     Input(InputRequired),
+    /// It goes on as a task.
+    Task(TaskHandle),
 }
 
 /// The questions of one round, and the server's state. It can be stored while a person thinks.
@@ -39,14 +42,20 @@ pub struct InputRequired {
 impl InputRequired {
     /// Each question with its key.
     pub fn questions(&self) -> Result<Vec<(String, Question)>> {
-        let read = |(key, question): (&String, &Value)| match Question::deserialize(question) {
-            Ok(question) => Ok((key.clone(), question)),
-            Err(error) => {
-                Err(Error::unreadable(&format!("the question {:?}", excerpt(key)), error))
-            }
-        };
-        self.input_requests.iter().flatten().map(read).collect()
+        questions(self.input_requests.as_ref())
     }
+}
+
+pub(crate) fn endless(rounds: usize) -> Error {
+    Error::Protocol(format!("the server still asks for input after {rounds} rounds"))
+}
+
+pub(crate) fn questions(requests: Option<&JsonObject>) -> Result<Vec<(String, Question)>> {
+    let read = |(key, question): (&String, &Value)| match Question::deserialize(question) {
+        Ok(question) => Ok((key.clone(), question)),
+        Err(error) => Err(Error::unreadable(&format!("the question {:?}", excerpt(key)), error)),
+    };
+    requests.into_iter().flatten().map(read).collect()
 }
 
 impl<T> Request<T> {
@@ -56,6 +65,15 @@ impl<T> Request<T> {
         Ok(match self.call.step().await? {
             Step::Done(result) => Step::Done((self.decode)(result)?),
             Step::Input(round) => Step::Input(round),
+            Step::Task(task) => Step::Task(task),
+        })
+    }
+
+    /// Answers the rounds of questions, but leaves a task to the caller.
+    pub async fn detach(mut self) -> Result<Detached<T>> {
+        Ok(match self.call.answer_rounds().await? {
+            Detached::Done(result) => Detached::Done((self.decode)(result)?),
+            Detached::Task(task) => Detached::Task(task),
         })
     }
 
@@ -82,10 +100,18 @@ impl<T: 'static> IntoFuture for Request<T> {
 
 impl Call {
     async fn finish(&mut self) -> Result<RawResult> {
+        match self.answer_rounds().await? {
+            Detached::Done(result) => Ok(result),
+            Detached::Task(task) => Box::pin(task.finish()).await,
+        }
+    }
+
+    async fn answer_rounds(&mut self) -> Result<Detached<RawResult>> {
         let most = self.client.settings().max_rounds;
         for answered in 0.. {
             let round = match self.step().await? {
-                Step::Done(result) => return Ok(result),
+                Step::Done(result) => return Ok(Detached::Done(result)),
+                Step::Task(task) => return Ok(Detached::Task(task)),
                 Step::Input(_) if answered == most => break,
                 Step::Input(round) => round,
             };
@@ -95,7 +121,7 @@ impl Call {
             }
             self.resume(&round, answers);
         }
-        Err(Error::Protocol(format!("the server still asks for input after {most} rounds")))
+        Err(endless(most))
     }
 
     /// The one place that decides on `resultType`.
@@ -113,6 +139,9 @@ impl Call {
         match result_type(&result)?.as_deref() {
             None | Some("complete") => {}
             Some("input_required") => return result.decode().map(Step::Input),
+            Some("task") if self.method == method::CALL_TOOL => {
+                return TaskHandle::created(self, result).map(Step::Task);
+            }
             Some(other) => {
                 let other = excerpt(other);
                 return Err(Error::Protocol(format!("the result has the unknown type {other:?}")));

@@ -78,20 +78,23 @@ impl Watch {
     pub(crate) fn notify(&self, notification: &Params) -> bool {
         let is_progress = notification.method() == method::PROGRESS;
         if is_progress {
-            let mut clock = self.clock.lock();
-            clock.last_heard = clock.read();
-            drop(clock);
-            if let Some(callback) = &self.listeners.on_progress
-                && let Ok(progress) = notification.decode()
-            {
-                callback(progress);
-            }
+            self.progress(notification.decode().ok());
         }
         if let Some(callback) = &self.listeners.on_notification {
             callback(notification);
             return true;
         }
         is_progress
+    }
+
+    /// Notes a sign of progress, and shows it if it could be read.
+    pub(crate) fn progress(&self, report: Option<Progress>) {
+        let mut clock = self.clock.lock();
+        clock.last_heard = clock.read();
+        drop(clock);
+        if let Some((callback, report)) = self.listeners.on_progress.as_ref().zip(report) {
+            callback(report);
+        }
     }
 
     /// Ends once the clock shows `limit`, or `idle` since the last progress.

@@ -18,12 +18,14 @@
 //! | `skills` | The Skills extension: `Server::skills` and, with `client`, `Client::skills` |
 //! | `metrics` | Streamable HTTP for servers, and their Prometheus metrics |
 //! | `otel` | Spans that join across processes, by the OpenTelemetry context in `_meta` |
+//! | `sqlite`, `postgres` | Stores that outlive a process, in `rondo_mcp::store` |
 //! | `testing` | The test kit for servers, as `rondo_mcp::testing` |
 
 #[cfg(feature = "client")]
 pub mod client;
 #[cfg(doctest)]
 mod manual;
+pub mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
 

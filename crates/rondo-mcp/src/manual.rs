@@ -10,11 +10,13 @@ pages! {
     authorization = "docs/authorization.md",
     client = "docs/client.md",
     files = "docs/files.md",
+    deployment = "docs/deployment.md",
     limits = "docs/limits.md",
     observability = "docs/observability.md",
     questions = "docs/questions.md",
     server = "docs/server.md",
     skills = "docs/skills.md",
+    tasks = "docs/tasks.md",
     testing = "docs/testing.md",
     views = "docs/views.md",
 }

@@ -166,7 +166,10 @@ impl Context {
     pub fn progress(&self, done: f64, total: Option<f64>, message: &str) {
         if let Some(status) = &self.0.origin.task {
             let mut round = self.round();
-            return round.advance(done).then(|| status.report(done, total, message)).unwrap_or(());
+            if round.advance(done) {
+                status.report(done, total, message);
+            }
+            return;
         }
         let Some(token) = self.params().progress_token() else { return };
         // The lock is held until the report is queued, so that reports from threads stay in order.

@@ -1,6 +1,6 @@
 //! A server that is running on one transport.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rondo_wire::{Revision, model::ServerCapabilities, names::meta};
 use serde_json::json;
@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::{
     Kind, Limits, Server, SetupError,
     journal::Sealer,
-    sync::{Gauge, Signal},
+    sync::{Background, Gauge, Signal},
     tasks::Scheduler,
     token,
 };
@@ -27,6 +27,7 @@ pub(crate) struct Engine {
     pub(crate) connections: Arc<Gauge>,
     pub(crate) rates: crate::rate::Rates,
     pub(crate) tasks: Scheduler,
+    relay: OnceLock<Background>,
     /// Keeps this server's records apart from those of servers with other names in the same store.
     scope: String,
     /// No new calls are taken, and subscriptions end.
@@ -43,6 +44,7 @@ impl Engine {
             sealer: Sealer::new(&server)?,
             identity: json!({ meta::SERVER_INFO: server.info }).to_string(),
             tasks: Scheduler::new(&server.limits),
+            relay: OnceLock::new(),
             scope: token::digest(&[server.info.name.as_bytes()]),
             server,
             calls: Arc::default(),
@@ -58,8 +60,9 @@ impl Engine {
 
     /// Starts what a durable store needs, where other processes may have left work.
     pub(crate) fn join_others(self: &Arc<Self>) {
-        if self.is_durable() && tokio::runtime::Handle::try_current().is_ok() {
+        if self.is_durable() {
             Scheduler::start(self);
+            self.relay.get_or_init(|| crate::relay::start(self));
         }
     }
 

@@ -23,6 +23,7 @@ mod limits;
 mod outbox;
 mod output;
 mod rate;
+mod relay;
 mod reply;
 mod run;
 mod server;

@@ -5,7 +5,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use parking_lot::Mutex;
@@ -70,6 +70,14 @@ impl Subscriber {
         self.0.readers.count() > 0
     }
 
+    /// Waits for changes, and takes them.
+    pub(crate) async fn changes(&self) -> BTreeSet<Change> {
+        while self.0.changed.lock().is_empty() {
+            self.0.any.notified().await;
+        }
+        std::mem::take(&mut self.0.changed.lock())
+    }
+
     fn key(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
     }
@@ -77,17 +85,40 @@ impl Subscriber {
 
 /// Who subscribed to what.
 #[derive(Debug, Default)]
-pub(crate) struct Hub(Mutex<HashMap<Change, HashMap<usize, Subscriber>>>);
+pub(crate) struct Hub {
+    subscribers: Mutex<HashMap<Change, HashMap<usize, Subscriber>>>,
+    /// Collects all changes for other processes, once there may be any.
+    relayed: OnceLock<Subscriber>,
+}
 
 impl Hub {
     pub(crate) fn announce(&self, change: &Change) {
-        for subscriber in self.0.lock().get(change).into_iter().flat_map(HashMap::values) {
+        self.tell(change);
+        if let Some(relayed) = self.relayed.get() {
+            relayed.notify(change.clone());
+        }
+    }
+
+    pub(crate) fn relayed(&self) -> Subscriber {
+        self.relayed.get_or_init(Subscriber::default).clone()
+    }
+
+    /// Tells each subscriber in this process that all it subscribed to may have changed.
+    pub(crate) fn tell_everything(&self) {
+        let changes: Vec<_> = self.subscribers.lock().keys().cloned().collect();
+        changes.iter().for_each(|change| self.tell(change));
+    }
+
+    /// Tells the subscribers in this process.
+    pub(crate) fn tell(&self, change: &Change) {
+        for subscriber in self.subscribers.lock().get(change).into_iter().flat_map(HashMap::values)
+        {
             subscriber.notify(change.clone());
         }
     }
 
     fn leave(&self, change: &Change, subscriber: &Subscriber) {
-        let mut all = self.0.lock();
+        let mut all = self.subscribers.lock();
         if let Some(subscribers) = all.get_mut(change)
             && subscribers.remove(&subscriber.key()).is_some()
             && subscribers.is_empty()
@@ -119,7 +150,7 @@ impl Subscription {
             guards.push(hook(cx.outside_session(), change.clone(), self.subscriber.clone()).await?);
         }
         self.wanted.lock().push((change.clone(), guards));
-        let mut all = self.catalog.hub().0.lock();
+        let mut all = self.catalog.hub().subscribers.lock();
         all.entry(change).or_default().insert(self.subscriber.key(), self.subscriber.clone());
         Ok(())
     }
@@ -144,6 +175,15 @@ impl Subscription {
 
     pub(crate) fn set_log_level(&self, level: LogLevel) {
         *self.subscriber.0.log_level.lock() = Some(level);
+    }
+
+    /// Ends the subscriptions to all other resources.
+    pub(crate) fn keep_only(&self, resources: &BTreeSet<String>) {
+        let is_gone =
+            |change: &&Change| matches!(change, Change::Resource(uri) if !resources.contains(uri));
+        let gone: Vec<_> =
+            self.wanted.lock().iter().map(|(change, _)| change).filter(is_gone).cloned().collect();
+        gone.iter().for_each(|change| self.remove(change));
     }
 
     pub(crate) fn remove(&self, change: &Change) {
@@ -190,7 +230,7 @@ pub(crate) async fn has_room(outbox: &Outbox, limits: &Limits) -> bool {
         || Box::pin(tokio::time::timeout(limits.stalled_stream, outbox.room(BACKLOG))).await.is_ok()
 }
 
-fn check_count(resources: usize, limits: &Limits) -> Result<(), RpcError> {
+pub(crate) fn check_count(resources: usize, limits: &Limits) -> Result<(), RpcError> {
     let most = limits.subscribed_resources;
     if resources > most {
         return Err(RpcError::invalid_params(format!(

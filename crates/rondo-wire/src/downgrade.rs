@@ -94,12 +94,15 @@ pub fn notification(revision: Revision, method: &str, params: &mut Value) {
 }
 
 /// Leaves out what a client of `revision` cannot mean, whatever it declares.
-pub fn client_capabilities(revision: Revision, declared: ClientCapabilities) -> ClientCapabilities {
+pub fn client_capabilities(
+    revision: Revision,
+    mut declared: ClientCapabilities,
+) -> ClientCapabilities {
     if revision.is_modern() {
         return declared;
     }
+    declared.remove_tasks();
     let mut declared = Value::Object(declared.0);
-    each(&mut declared, "extensions", |all| drop(remove(all, crate::model::TASKS)));
     leave_out(revision, &mut declared, &[("elicitation", V2025_06_18)]);
     each(&mut declared, "elicitation", |modes| leave_out(revision, modes, &[("url", V2025_11_25)]));
     each(&mut declared, "sampling", |modes| leave_out(revision, modes, &[("tools", V2025_11_25)]));

@@ -25,6 +25,11 @@ impl Process {
         self.wait_patiently().expect("the process did not exit in time")
     }
 
+    /// Sends it a signal, such as `TERM`.
+    pub fn signal(&self, name: &str) {
+        run(Command::new("sh").arg("-c").arg(format!("kill -s {name} {}", self.0.id())));
+    }
+
     /// Reads stderr, which must be piped, until `pick` accepts a line. All of it, then and later,
     /// goes to the test's output.
     pub fn wait_for_stderr<T>(&mut self, pick: impl Fn(&str) -> Option<T>) -> T {

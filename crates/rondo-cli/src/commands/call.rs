@@ -1,6 +1,6 @@
 //! `rondo call`
 
-use rondo_mcp::client::Client;
+use rondo_mcp::client::{Client, Detached};
 
 use crate::{
     arguments::{self, Arguments},
@@ -17,6 +17,9 @@ pub(crate) struct Args {
     tool: String,
     #[arg(value_name = "KEY=VALUE", help = arguments::HELP)]
     arguments: Vec<String>,
+    /// If the call becomes a task, print its id instead of waiting for it
+    #[arg(long)]
+    detach: bool,
     #[command(flatten)]
     answers: AnswerArgs,
     #[command(flatten)]
@@ -42,8 +45,12 @@ impl Args {
             });
         };
         let call = client.call(&tool.name, arguments.typed(&tool.input_schema)?);
-        let result = call.on_progress(progress::show).raw().await?;
+        let call = call.on_progress(progress::show).raw();
+        let outcome = if self.detach { call.detach().await? } else { Detached::Done(call.await?) };
         progress::clear();
-        self.output.tool_result(&result)
+        match outcome {
+            Detached::Done(result) => self.output.tool_result(&result),
+            Detached::Task(task) => super::task::announce(&task, self.output.json, &self.server),
+        }
     }
 }

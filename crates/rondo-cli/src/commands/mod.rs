@@ -10,6 +10,7 @@ mod login;
 mod prompt;
 mod read;
 mod serve;
+mod task;
 mod watch;
 
 use crate::failure::Result;
@@ -24,6 +25,8 @@ pub(crate) enum Command {
     List(list::Args),
     /// Call a tool, and answer its questions
     Call(call::Args),
+    /// Show, wait for or cancel a task
+    Task(task::Args),
     /// Read a resource
     Read(read::Args),
     /// Get a prompt
@@ -59,6 +62,7 @@ impl Command {
             Self::Info(args) => args.run().await,
             Self::List(args) => args.run().await,
             Self::Call(args) => args.run().await,
+            Self::Task(args) => args.run().await,
             Self::Read(args) => args.run().await,
             Self::Prompt(args) => args.run().await,
             Self::Watch(args) => args.run().await,

@@ -13,5 +13,6 @@ mod questions;
 #[cfg(unix)]
 mod serve;
 mod support;
+mod tasks;
 #[cfg(unix)]
 mod terminal;

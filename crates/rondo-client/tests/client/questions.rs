@@ -85,7 +85,11 @@ async fn the_questions_of_a_round_are_handled_together_and_state_is_echoed() {
     assert_eq!(second["params"]["inputResponses"], answers);
     assert_eq!(third["params"], first["params"]);
     let declared = &first["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"];
-    assert_eq!(*declared, json!({ "elicitation": { "form": {} }, "roots": {} }));
+    let tasks = json!({ "io.modelcontextprotocol/tasks": {} });
+    assert_eq!(
+        *declared,
+        json!({ "extensions": tasks, "elicitation": { "form": {} }, "roots": {} })
+    );
     call.await.unwrap().unwrap();
 }
 
@@ -101,7 +105,7 @@ async fn rounds_are_capped() {
 
 #[tokio::test(start_paused = true)]
 async fn what_has_no_handler_is_neither_declared_nor_answered() {
-    let (mut peer, client) = Peer::modern(Client::builder()).await;
+    let (mut peer, client) = Peer::modern(Client::builder().tasks(false)).await;
     let call = spawn(client.call("t", ()));
     let request = peer.serve("tools/call", asking(json!({ "q": form() }))).await;
     assert_eq!(request["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"], json!({}));

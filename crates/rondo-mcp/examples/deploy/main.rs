@@ -95,6 +95,9 @@ struct Options {
     /// Serve HTTP on this port or address, instead of stdio
     #[arg(long, value_name = "ADDR")]
     http: Option<String>,
+    /// Keep tasks and steps in sqlite:PATH or postgres://..., instead of memory
+    #[arg(long, value_name = "URL")]
+    store: Option<String>,
     /// Take only tokens from this OAuth issuer; deploying then needs the scope `deploy`
     #[arg(long, value_name = "URL", requires_all = ["resource", "http"])]
     issuer: Option<String>,
@@ -110,6 +113,9 @@ async fn main() -> Result<()> {
         .state(Ledger(options.ledger))
         .view(View::new(CONFIRM_VIEW, "confirm", include_str!("confirm.html")))
         .tool(deploy::tool());
+    if let Some(url) = options.store {
+        server = server.store(rondo_mcp::store::open(&url).await?);
+    }
     if let Some((issuer, resource)) = options.issuer.zip(options.resource) {
         server = server.auth(Auth::oauth(&issuer, &resource)?);
     }

@@ -14,7 +14,7 @@ use rondo_mcp::{
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
 
 use crate::wire::{self, Http, Pipe, code, legacy, modern, soon, text, until};
 
@@ -252,7 +252,7 @@ async fn for_other_clients_the_call_goes_on_unless_the_tool_requires_tasks() {
     // No earlier revision has the extension, whatever its client declares.
     let mut hello = wire::initialize("2025-11-25");
     hello["params"]["capabilities"]["extensions"][TASKS] = json!({});
-    pipe.exchange(hello).await;
+    assert_eq!(pipe.exchange(hello).await["result"]["capabilities"]["extensions"], Value::Null);
     assert_eq!(
         text(&pipe.exchange(legacy(4, "tools/call", json!({ "name": "staged" }))).await),
         "done"
@@ -460,4 +460,62 @@ async fn a_shutdown_hands_over_what_is_resumable_and_fails_the_rest() {
     pipe.finish().await;
     let failed = second.reaches(created["result"]["taskId"].as_str().unwrap(), "failed").await;
     assert!(failed["statusMessage"].as_str().unwrap().contains("interrupted"), "{failed}");
+}
+
+/// A server on a thread of its own, which can be stalled as a whole.
+struct Stallable {
+    http: Http,
+    runtime: tokio::runtime::Handle,
+    _alive: oneshot::Sender<()>,
+}
+
+impl Stallable {
+    async fn start(server: Server) -> Self {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let ((_alive, dropped), handle) = (oneshot::channel(), runtime.handle().clone());
+        std::thread::spawn(move || runtime.block_on(dropped));
+        Self { http: handle.spawn(Http::start(server)).await.unwrap(), runtime: handle, _alive }
+    }
+
+    /// It goes on when what this gives is dropped.
+    async fn stall(&self) -> std::sync::mpsc::Sender<()> {
+        let ((wake, woken), (stalls, stalled)) = (std::sync::mpsc::channel(), oneshot::channel());
+        self.runtime.spawn(async move {
+            stalls.send(()).unwrap();
+            woken.recv().ok();
+        });
+        stalled.await.unwrap();
+        wake
+    }
+}
+
+#[tokio::test]
+async fn a_stalled_process_loses_its_tasks_and_does_nothing_more_for_them() {
+    let (stalled, other, store) = (World::new(), World::new(), MemoryStore::new());
+    let server = |world: &World| world.server().store(store.clone()).state_keys([[7; 32]]);
+    let first = server(&stalled).limits(|limits| {
+        (limits.lease, limits.running_tasks) = (Duration::from_millis(600), 2);
+    });
+    let first = Stallable::start(first).await;
+    let (resumable, fragile) = (first.http.task(call("staged")).await, call("fragile"));
+    stalled.let_through(1);
+    stalled.sees("begin 2").await;
+    let fragile = first.http.task(fragile).await;
+    until(|| stalled.log().len() == 4).await;
+    let wake = first.stall().await;
+    let before = stalled.log();
+
+    let second = Http::start(server(&other)).await;
+    second.task(call("whoami")).await;
+    other.let_through(1);
+    assert_eq!(text(&second.reaches(&resumable, "completed").await), "done");
+    assert_eq!(other.log(), ["begin 2", "end 2"]);
+    let failed = second.reaches(&fragile, "failed").await;
+    assert!(failed["error"]["message"].as_str().unwrap().contains("was interrupted"), "{failed}");
+
+    stalled.let_through(10);
+    drop(wake);
+    first.http.reaches(&first.http.task(call("whoami")).await, "completed").await;
+    assert_eq!(stalled.log(), before);
+    first.http.reaches(&fragile, "failed").await;
 }

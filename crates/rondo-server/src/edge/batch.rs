@@ -82,7 +82,14 @@ fn start_one(engine: &Arc<Engine>, message: Bytes, origin: &Origin) -> oneshot::
         other => {
             match other {
                 Ok(Message::Notification(notification)) => {
-                    drop(notice(engine, &notification, origin))
+                    notice(engine, &notification, origin);
+                    #[cfg(feature = "files")]
+                    if notification.params.method() == method::ROOTS_CHANGED {
+                        let session = origin.session.clone();
+                        tokio::spawn(
+                            async move { session?.shared.get()?.set_roots(None).await.ok() },
+                        );
+                    }
                 }
                 Ok(Message::Response(response)) => origin.deliver(response),
                 Err(Malformed { id, error, expects_reply: true }) => {

@@ -17,6 +17,7 @@ use crate::{
     dispatch::{discover, report},
     journal::{Answers, Pause, Played, Round, Source, play},
     outbox::Outbox,
+    sync::Background,
     token,
 };
 
@@ -71,18 +72,28 @@ async fn change_session(cx: &Context) -> Result<Reply> {
     };
     match name {
         method::INITIALIZE => return initialize(cx, session).await,
-        method::SET_LOG_LEVEL => session.set_log_level(cx.params().decode::<Level>()?.level),
+        method::SET_LOG_LEVEL => {
+            let Level { level } = cx.params().decode()?;
+            session.set_log_level(level);
+            if let Some(shared) = session.shared.get() {
+                shared.set_log_level(level).await?;
+            }
+        }
         _ if !cx.engine().offers(Kind::Resource) => {
             return Err(RpcError::method_not_found(name).into());
         }
         _ => {
-            let change = Change::Resource(cx.params().decode::<Uri>()?.uri);
+            let Uri { uri } = cx.params().decode()?;
+            let change = Change::Resource(uri.clone());
             match name {
                 method::SUBSCRIBE => {
                     pass_middleware(cx, &change).await?;
                     session.subscription.add(cx, change).await?;
                 }
                 _ => session.subscription.remove(&change),
+            }
+            if let Some(shared) = session.shared.get() {
+                shared.set_subscribed(uri, name == method::SUBSCRIBE, cx.engine().limits()).await?;
             }
         }
     }
@@ -121,10 +132,14 @@ async fn initialize(cx: &Context, session: &Session) -> Result<Reply> {
         info,
         log_level: LogLevel::Info,
     });
-    let found = discover(cx).await?;
+    let mut found = discover(cx).await?;
+    found.capabilities.remove_tasks();
     for change in [Change::Tools, Change::Prompts, Change::Resources] {
         // A list that is not offered has no changes to miss.
         session.subscription.add(cx, change).await.ok();
+    }
+    if let Some((shared, handshake)) = session.shared.get().zip(session.handshake()) {
+        shared.begin(&handshake).await?;
     }
     let named = found.meta.and_then(|mut members| members.remove(meta::SERVER_INFO));
     let info = named.and_then(|info| serde_json::from_value(info).ok());
@@ -140,9 +155,12 @@ async fn ask_directly(cx: &Context, Pause { questions, journal }: &Pause) -> Res
         if questions.is_empty() {
             tokio::time::sleep(RETRY_DELAY).await;
         }
-        let sent = questions.iter().map(|(_, question)| DirectQuestion::send(cx, question));
+        let mut sent = Vec::new();
+        for (_, question) in questions {
+            sent.push(DirectQuestion::send(cx, question).await?);
+        }
         let mut answers = Answers::new();
-        for ((key, _), mut sent) in questions.iter().zip(sent.collect::<Result<Vec<_>>>()?) {
+        for ((key, _), mut sent) in questions.iter().zip(sent) {
             let answer = sent
                 .answer()
                 .await
@@ -161,16 +179,18 @@ struct DirectQuestion<'a> {
     session: &'a Session,
     outbox: &'a Arc<Outbox>,
     response: oneshot::Receiver<rondo_wire::Response>,
+    /// Brings an answer that arrives at another process.
+    _elsewhere: Option<Background>,
 }
 
 impl<'a> DirectQuestion<'a> {
-    fn send(cx: &'a Context, question: &Question) -> Result<Self> {
+    async fn send(cx: &'a Context, question: &Question) -> Result<Self> {
         let name = token::random();
         let params = downgrade::question(cx.revision(), question, &name)?;
-        Self::send_raw(cx, name, question.method(), &params)
+        Self::send_raw(cx, name, question.method(), &params).await
     }
 
-    fn send_raw(
+    async fn send_raw(
         cx: &'a Context,
         id: String,
         method: &str,
@@ -183,9 +203,15 @@ impl<'a> DirectQuestion<'a> {
             ));
         };
         let id = RequestId::Text(id.into());
+        let _elsewhere = match session.shared.get() {
+            Some(shared) => Some(
+                shared.expect(session.clone(), &id, cx.engine().limits().state_lifetime).await?,
+            ),
+            None => None,
+        };
         let response = session.expect(id.clone());
         outbox.push(|out| encode::call(out, Some(&id), method, params));
-        Ok(Self { id, session, outbox, response })
+        Ok(Self { id, session, outbox, response, _elsewhere })
     }
 
     async fn answer(&mut self) -> Result<Box<RawValue>, RpcError> {
@@ -217,7 +243,7 @@ impl Context {
         if self.revision().is_modern() {
             return Err(RpcError::method_not_found(method));
         }
-        let sent = DirectQuestion::send_raw(self, token::random(), method, &params);
+        let sent = DirectQuestion::send_raw(self, token::random(), method, &params).await;
         sent.map_err(Error::into_rpc)?.answer().await
     }
 }

@@ -11,6 +11,7 @@ mod relayed;
 #[cfg(feature = "files")]
 mod roots;
 mod session;
+mod shared;
 
 use std::{
     future::poll_fn,
@@ -27,6 +28,8 @@ use rondo_wire::{Notification, Request, RequestId, RpcError, model::Cancelled, n
 #[cfg(feature = "files")]
 pub(crate) use roots::session_roots;
 pub(crate) use session::{Handshake, Session};
+#[cfg(feature = "http")]
+pub(crate) use shared::Shared;
 
 use crate::{BoxFuture, Context, Reply, engine::Engine, sync::Counted, telemetry};
 
@@ -79,6 +82,7 @@ impl Running {
     /// Finishes the call in a task of its own. A cancelled call delivers `None`.
     pub(crate) fn spawn(self, deliver: impl FnOnce(Option<Answer>) + Send + 'static) {
         let Self { cx, mut work, counted } = self;
+        let attending = shared::Shared::attend(&cx);
         tokio::spawn(async move {
             let result = tokio::select! {
                 biased;
@@ -88,6 +92,7 @@ impl Running {
                     Some(Err(RpcError::internal("The server shut down before the call finished")))
                 }
             };
+            drop(attending);
             // The handler's destructors are its own code too.
             catch_unwind(AssertUnwindSafe(|| drop(work))).ok();
             if let Some(session) = &cx.0.origin.session {

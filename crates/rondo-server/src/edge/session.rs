@@ -1,19 +1,24 @@
 //! What lasts from one message to the next: a stdio connection, or an HTTP session of an earlier
 //! revision.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
 
 use parking_lot::Mutex;
 use rondo_wire::{
     RequestId, Response, Revision,
     model::{ClientCapabilities, Implementation, LogLevel},
 };
+use serde::{Deserialize, Serialize};
 use tokio::{sync::oneshot, time::Instant};
 
+use super::shared::{Delivery, Shared};
 use crate::{Catalog, Context, subscriptions::Subscription, sync::Signal};
 
 /// What `initialize` agreed, which stands in for each request's `_meta`.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Handshake {
     pub(crate) revision: Revision,
     pub(crate) capabilities: ClientCapabilities,
@@ -27,6 +32,8 @@ pub(crate) struct Session {
     pub(crate) ended: Signal,
     #[cfg(feature = "files")]
     pub(super) roots: Mutex<super::roots::KnownRoots>,
+    /// Set if other processes can serve it too.
+    pub(crate) shared: OnceLock<Box<Shared>>,
     state: Mutex<State>,
     last_used: Mutex<Instant>,
 }
@@ -45,6 +52,7 @@ impl Session {
             ended: Signal::default(),
             #[cfg(feature = "files")]
             roots: Mutex::default(),
+            shared: OnceLock::new(),
             state: Mutex::default(),
             last_used: Mutex::new(Instant::now()),
         }
@@ -91,12 +99,18 @@ impl Session {
         }
     }
 
-    /// The id is free again at once, though a step of the call may still be finishing.
     pub(super) fn cancel(&self, id: &RequestId) {
-        let cancelled = self.state.lock().running.remove(id);
-        if let Some(cx) = cancelled {
-            cx.0.cancel.raise();
+        if self.cancel_here(id).is_none()
+            && let Some(shared) = self.shared.get()
+        {
+            shared.cancel(id);
         }
+    }
+
+    /// The id is free again at once, though a step of the call may still be finishing.
+    pub(super) fn cancel_here(&self, id: &RequestId) -> Option<Context> {
+        let cancelled = self.state.lock().running.remove(id);
+        cancelled.inspect(|cx| cx.0.cancel.raise())
     }
 
     pub(crate) fn cancel_all(&self) {
@@ -119,13 +133,15 @@ impl Session {
         self.state.lock().expected.remove(id).is_some()
     }
 
-    /// Hands a response to the call that waits for it. A stray one is dropped.
-    pub(crate) fn deliver(&self, response: Response) {
-        if let Some(waiting) =
-            response.id.as_ref().and_then(|id| self.state.lock().expected.remove(id))
-        {
-            waiting.send(response).ok();
-        }
+    /// Hands a response to the call that waits for it, here or in another process. A stray one is
+    /// dropped.
+    pub(crate) fn deliver(&self, response: Response) -> Option<Delivery> {
+        let id = response.id.as_ref()?;
+        let Some(waiting) = self.state.lock().expected.remove(id) else {
+            return Some(self.shared.get()?.answer(id, &response));
+        };
+        waiting.send(response).ok();
+        None
     }
 
     /// Fails the questions that are open, and any that follow.

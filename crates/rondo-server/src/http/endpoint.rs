@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header};
 use http_body::Body;
 use rondo_wire::{
-    Message, Params, RpcError,
+    Message, Params, Revision, RpcError,
     names::{header as mcp, method},
     split_batch,
 };
@@ -15,13 +15,14 @@ use super::{
     body::{self, Events, HttpBody},
     guard::{Accepts, check_content_type},
     response::{Pending, Refusal, Response, Whole, empty, event_stream},
-    sessions::Sessions,
+    sessions::{Sessions, try_later},
 };
 use crate::{
-    Caller, caller,
-    edge::{self, Origin, Session, Started, batch},
+    Caller, Context, caller,
+    edge::{self, Origin, Session, Shared, Started, batch},
     engine::Engine,
     outbox::{Framing, Outbox},
+    token,
 };
 
 pub(super) struct Endpoint {
@@ -87,14 +88,30 @@ impl Endpoint {
         };
         if head.method == Method::POST {
             let body = body::read(body, self.engine.limits(), &self.arriving).await?;
+            if self.engine.is_durable() {
+                Box::pin(self.fetch_session(&origin)).await?;
+            }
             return self.post(body, origin, accepts).await;
         }
+        Box::pin(self.get_or_delete(head.method, origin, accepts)).await
+    }
+
+    async fn get_or_delete(
+        &self,
+        method: Method,
+        origin: Origin,
+        accepts: Accepts,
+    ) -> Result<Response, Refusal> {
+        self.fetch_session(&origin).await?;
         let modern = self.check_version(&origin)?;
-        match (head.method, self.session(&origin)) {
+        match (method, self.session(&origin)) {
             (Method::GET, Ok(Some((_, session)))) if !modern => {
-                self.stream_changes(session, &origin, accepts)
+                self.stream_changes(session, &origin, accepts).await
             }
-            (Method::DELETE, Ok(Some((id, _)))) if !modern => {
+            (Method::DELETE, Ok(Some((id, session)))) if !modern => {
+                if let Some(shared) = session.shared.get() {
+                    shared.end().await.map_err(try_later)?;
+                }
                 self.sessions.remove(id);
                 Ok(empty(StatusCode::OK))
             }
@@ -129,12 +146,20 @@ impl Endpoint {
                 self.check_version(&origin)?;
                 self.join_session(&mut origin, Some(&notification.params))?;
                 edge::notice(&self.engine, &notification, &origin);
+                if let Some(shared) = origin.session.as_ref().and_then(|it| it.shared.get())
+                    && notification.params.method() == method::ROOTS_CHANGED
+                {
+                    Box::pin(shared.set_roots(None)).await?;
+                }
                 return Ok(empty(StatusCode::ACCEPTED));
             }
             Message::Response(response) => {
                 self.check_version(&origin)?;
                 self.join_session(&mut origin, None)?;
-                origin.deliver(response);
+                if let Some(delivery) = origin.session.and_then(|session| session.deliver(response))
+                {
+                    delivery.await.unwrap_or(Ok(())).map_err(try_later)?;
+                }
                 return Ok(empty(StatusCode::ACCEPTED));
             }
         };
@@ -204,9 +229,20 @@ impl Endpoint {
             origin.session = self.session(origin)?.map(|(_, session)| session);
             return Ok(None);
         }
-        let session = origin.session.insert(Arc::new(Session::new(self.engine.server.catalog())));
-        let owner = caller::owner(origin.caller.as_deref());
-        Ok(Some(self.sessions.add(session.clone(), owner, self.engine.limits())?))
+        let (id, owner) = (token::random(), caller::owner(origin.caller.as_deref()));
+        let session = origin.session.insert(Sessions::make(&self.engine, &id, &owner));
+        self.sessions.add(&id, session.clone(), owner, self.engine.limits())?;
+        Ok(Some(id))
+    }
+
+    /// Reads the session that a request names from the store, if it is kept there.
+    async fn fetch_session(&self, origin: &Origin) -> Result<(), RpcError> {
+        let id =
+            origin.header(mcp::SESSION_ID).ok().flatten().and_then(|id| str::from_utf8(id).ok());
+        let Some(id) = id.filter(|_| self.check_version(origin) == Ok(false)) else {
+            return Ok(());
+        };
+        self.sessions.fetch(&self.engine, id, caller::owner(origin.caller.as_deref())).await
     }
 
     /// The session that a request names, with its id.
@@ -223,8 +259,18 @@ impl Endpoint {
         }
     }
 
+    /// Stands in for the requests with which a session subscribed in other processes.
+    fn subscriber(&self, session: &Arc<Session>, origin: &Origin, revision: Revision) -> Context {
+        let message = br#"{"jsonrpc":"2.0","id":0,"method":"resources/subscribe"}"#;
+        let Ok(Message::Request(request)) = Message::parse(Bytes::from_static(message)) else {
+            unreachable!("it is a request")
+        };
+        let origin = Origin { session: Some(session.clone()), answer_only: true, ..origin.clone() };
+        Context::new(self.engine.clone(), request, origin, revision)
+    }
+
     /// The stream on which a session of an earlier revision gets its change notifications.
-    fn stream_changes(
+    async fn stream_changes(
         &self,
         session: Arc<Session>,
         origin: &Origin,
@@ -234,6 +280,12 @@ impl Endpoint {
             return Err(not_acceptable());
         }
         edge::check_load(&self.engine, method::LISTEN, origin)?;
+        let following = match session.shared.get().and(session.handshake()) {
+            Some(handshake) => {
+                Shared::follow(self.subscriber(&session, origin, handshake.revision)).await
+            }
+            None => None,
+        };
         let caller = origin.caller.clone();
         let (engine, outbox) = (self.engine.clone(), Arc::new(Outbox::new(Framing::Events)));
         let (events, counted) =
@@ -249,7 +301,7 @@ impl Endpoint {
             }
             session.touch();
             outbox.close();
-            drop(counted);
+            drop((following, counted));
         });
         // Some proxies and clients wait for a first byte before they pass the head on.
         Ok(event_stream(HttpBody::stream(Bytes::from_static(b":\n\n"), events)))

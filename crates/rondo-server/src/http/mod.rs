@@ -54,7 +54,7 @@ impl Server {
         self
     }
 
-    /// Makes the server a tower service.
+    /// Makes the server a tower service. With a durable store, call it inside a tokio runtime.
     pub fn into_service(self) -> Result<HttpService, SetupError> {
         Ok(HttpService(Arc::new(Endpoint::new(Engine::start(self)?, true))))
     }

@@ -1,4 +1,6 @@
 //! The HTTP sessions of earlier revisions.
+//!
+//! With a durable store, the table holds this process's copies of them.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -6,9 +8,16 @@ use parking_lot::Mutex;
 use rondo_wire::RpcError;
 use tokio::time::Instant;
 
-use crate::{Limits, edge::Session, token};
+use crate::{
+    Limits,
+    edge::{Session, Shared},
+    engine::Engine,
+    store::StoreError,
+};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+/// How long a session that has a copy here waits for the store, before it goes on with the copy.
+const REFRESH_PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub(super) struct Sessions(Mutex<Table>);
@@ -35,14 +44,19 @@ impl Known {
     }
 }
 
+pub(super) fn try_later(error: StoreError) -> RpcError {
+    RpcError::overloaded(error.to_string())
+}
+
 impl Sessions {
-    /// Keeps a session, and gives its id. At the limit, those that have been idle longest make room.
+    /// Keeps a session. At the limit, those that have been idle longest make room.
     pub(super) fn add(
         &self,
+        id: &str,
         session: Arc<Session>,
         owner: String,
         limits: &Limits,
-    ) -> Result<String, RpcError> {
+    ) -> Result<(), RpcError> {
         let mut table = self.0.lock();
         if table.swept.is_none_or(|swept| swept.elapsed() >= SWEEP_INTERVAL) {
             table.by_id.retain(|_, known| !known.has_expired(limits));
@@ -59,11 +73,49 @@ impl Sessions {
                     "The server is at its limit of {most} sessions; try again later"
                 )));
             };
-            table.by_id.retain(|_, known| known.idle_since().is_none_or(|since| since > newest));
+            let evicted = table
+                .by_id
+                .extract_if(|_, known| known.idle_since().is_some_and(|since| since <= newest));
+            let evicted: Vec<_> = evicted.map(|(_, known)| known.session).collect();
+            tokio::spawn(async move {
+                for shared in evicted.iter().filter_map(|session| session.shared.get()) {
+                    shared.evict().await;
+                }
+            });
         }
-        let id = token::random();
-        table.by_id.insert(id.as_str().into(), Known { session, owner });
-        Ok(id)
+        let known = table.by_id.entry(id.into()).or_insert(Known { session, owner });
+        known.session.touch();
+        Ok(())
+    }
+
+    /// A session that is not kept yet.
+    pub(super) fn make(engine: &Engine, id: &str, owner: &str) -> Arc<Session> {
+        let session = Session::new(engine.server.catalog());
+        if engine.is_durable() {
+            session.shared.get_or_init(|| Box::new(Shared::new(engine, id, owner)));
+        }
+        Arc::new(session)
+    }
+
+    /// Brings the copy of a session up to date: it may have begun, changed or ended elsewhere.
+    pub(super) async fn fetch(
+        &self,
+        engine: &Engine,
+        id: &str,
+        owner: String,
+    ) -> Result<(), RpcError> {
+        let copy = self.find(id, &owner, engine.limits());
+        let session = copy.clone().unwrap_or_else(|| Self::make(engine, id, &owner));
+        let Some(shared) = session.shared.get() else { return Ok(()) };
+        let refresh = shared.refresh(&session);
+        if copy.is_some() {
+            if let Ok(Ok(None)) = tokio::time::timeout(REFRESH_PATIENCE, refresh).await {
+                self.remove(id);
+            }
+        } else if refresh.await.map_err(try_later)?.is_some() {
+            self.add(id, session, owner, engine.limits())?;
+        }
+        Ok(())
     }
 
     /// Another user's session is as unknown as one that never was.

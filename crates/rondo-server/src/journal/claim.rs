@@ -4,9 +4,11 @@
 //! a step has relied on. `step/...` is empty while its step runs, under a lease, and then holds the
 //! outcome.
 
-use std::{future::pending, sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{future::poll_fn, sync::atomic::Ordering::Relaxed, task::Poll, time::Duration};
 
+use parking_lot::Mutex;
 use rondo_wire::RpcError;
+use tokio::time::Instant;
 
 use super::{Answer, Fact, Outcome, Round, Slot, Source, Trust, step::StepWork};
 use crate::{
@@ -29,22 +31,32 @@ pub(super) async fn run_once(
     let server = &cx.engine().server;
     prepare(cx, slot).await?;
     let claim = Claim { cx, store: &*server.store, slot, key: format!("step/{idempotency_key}") };
-    let version = match claim.acquire(true).await? {
-        Acquired::Ours(version) => version,
+    let (version, since) = match claim.acquire(true).await? {
+        Acquired::Ours(version, since) => (version, Mutex::new(since)),
         Acquired::Settled(outcome) => return Ok(outcome),
     };
+    let mut work = work(idempotency_key);
+    let is_held = || since.lock().elapsed() < server.limits.lease;
+    // After a stall, the step goes no further until it is known that nobody has taken it over.
+    let while_held = poll_fn(|task| match is_held() {
+        true => work.as_mut().poll(task),
+        false => Poll::Pending,
+    });
     let outcome = tokio::select! {
         biased;
-        outcome = work(idempotency_key) => outcome,
-        never = keep_leased(claim.store, &claim.key, version, server.limits.lease) => never,
+        () = claim.keep_leased(version, &since) => None,
+        outcome = while_held => Some(outcome),
     };
-    if claim.record(version, &outcome).await {
-        return Ok(Some(outcome));
+    drop(work);
+    if let Some(outcome) = &outcome
+        && claim.record(version, outcome).await
+    {
+        return Ok(Some(outcome.clone()));
     }
     // We stalled past the lease and another arrival took over, so its outcome is the one.
     match claim.acquire(false).await? {
         Acquired::Settled(outcome) => Ok(outcome),
-        Acquired::Ours(_) => Ok(Some(outcome)),
+        Acquired::Ours(..) => outcome.map(Some).ok_or_else(|| interrupted(slot)),
     }
 }
 
@@ -68,7 +80,8 @@ struct Claim<'a> {
 }
 
 enum Acquired {
-    Ours(u64),
+    /// The version of the claim, and a time before its lease began.
+    Ours(u64, Instant),
     Settled(Option<Outcome>),
 }
 
@@ -80,8 +93,9 @@ impl Claim<'_> {
         while !self.cx.is_cancelled() {
             let lease = Some(self.cx.engine().limits().lease);
             let running = Draft { lease, ..Draft::new("", lifetime(self.cx)) };
+            let asked = Instant::now();
             if let Some(version) = self.store.put(&self.key, expected, running).await? {
-                return Ok(Acquired::Ours(version));
+                return Ok(Acquired::Ours(version, asked));
             }
             expected = loop {
                 match self.store.get(&self.key).await? {
@@ -102,10 +116,26 @@ impl Claim<'_> {
         Ok(Acquired::Settled(None))
     }
 
+    /// Ends once the claim is no longer ours. While the store is away the step goes on, since its
+    /// caller is waiting and nobody can take it over.
+    async fn keep_leased(&self, version: u64, since: &Mutex<Instant>) {
+        let lease = self.cx.engine().limits().lease;
+        loop {
+            let due = *since.lock() + lease / 3;
+            tokio::time::sleep_until(due).await;
+            let asked = Instant::now();
+            *since.lock() = match self.store.renew(&self.key, version, lease).await {
+                Ok(true) => asked,
+                Ok(false) => return,
+                Err(_) => Instant::now(),
+            };
+        }
+    }
+
     /// False means that the claim is no longer ours.
     async fn record(&self, version: u64, outcome: &Outcome) -> bool {
         let data = serde_json::to_string(outcome).unwrap_or_default();
-        let give_up = tokio::time::Instant::now() + self.cx.engine().limits().lease;
+        let give_up = Instant::now() + self.cx.engine().limits().lease;
         loop {
             match self
                 .store
@@ -113,9 +143,7 @@ impl Claim<'_> {
                 .await
             {
                 Ok(written) => return written.is_some(),
-                Err(_) if tokio::time::Instant::now() < give_up => {
-                    tokio::time::sleep(LONGEST_WAIT).await
-                }
+                Err(_) if Instant::now() < give_up => tokio::time::sleep(LONGEST_WAIT).await,
                 // The step has run, and this arrival knows how. Another would find it interrupted.
                 Err(error) => {
                     tracing::warn!(%error, "the outcome of the {} was not stored", self.slot);
@@ -131,15 +159,6 @@ fn interrupted(slot: &Slot) -> RpcError {
         "The {slot} was interrupted and may have had its effect. It does not run again, because \
          its handler is not `resumable`"
     ))
-}
-
-async fn keep_leased<T>(store: &dyn Store, key: &str, version: u64, lease: Duration) -> T {
-    loop {
-        tokio::time::sleep(lease / 3).await;
-        if let Ok(false) = store.renew(key, version, lease).await {
-            return pending().await;
-        }
-    }
 }
 
 /// Records outlive the state by as much as a round that began in time may still need them.

@@ -64,6 +64,23 @@ pub trait Store: Send + Sync + 'static {
     fn events(&self) -> &Events;
 }
 
+/// Tries an operation again and again, until it succeeds or `patience` has run out.
+pub(crate) async fn insist<T, F>(
+    patience: Duration,
+    attempt: impl Fn() -> F,
+) -> Result<T, StoreError>
+where
+    F: Future<Output = Result<T, StoreError>>,
+{
+    let began = tokio::time::Instant::now();
+    loop {
+        match attempt().await {
+            Err(_) if began.elapsed() < patience => tokio::time::sleep(RETRY).await,
+            outcome => return outcome,
+        }
+    }
+}
+
 /// A record to write.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]

@@ -36,6 +36,16 @@ macro_rules! capabilities {
                 self
             }
 
+            /// Takes back the Tasks extension, which no revision before 2026-07-28 can have.
+            pub fn remove_tasks(&mut self) {
+                if let Some(Value::Object(extensions)) = self.0.get_mut("extensions")
+                    && extensions.shift_remove(super::TASKS).is_some()
+                    && extensions.is_empty()
+                {
+                    self.0.shift_remove("extensions");
+                }
+            }
+
             /// Sets the value at a path of keys.
             pub fn set(&mut self, path: &[&str], value: Value) {
                 if let Some((key, parents)) = path.split_last() {
