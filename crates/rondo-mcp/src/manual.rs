@@ -1,8 +1,9 @@
-//! Compiles every Rust snippet of the manual.
+//! Compiles every Rust snippet of the manual. `docs` and `README.md` are links in this crate, so
+//! that its package has them too.
 
 macro_rules! pages {
     ($($name:ident = $path:literal,)*) => {
-        $(#[doc = include_str!(concat!("../../../", $path))] mod $name {})*
+        $(#[doc = include_str!(concat!("../", $path))] mod $name {})*
     };
 }
 
