@@ -43,6 +43,7 @@ impl OutputArgs {
             output::note(&format!("The tool failed: {}", blocks.join("\n")));
             Ok(())
         } else {
+            output::warn_if_altered(&blocks, "--json");
             blocks.iter().try_for_each(|block| output::line(block))
         };
         if result.is_error { Err(Failure::TOOL) } else { printed }

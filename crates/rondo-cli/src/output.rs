@@ -31,6 +31,13 @@ pub(crate) fn clean(text: &str) -> String {
     cleaned
 }
 
+/// Warns if `parts` will not be printed as they are, and names the `flag` that keeps them.
+pub(crate) fn warn_if_altered(parts: &[String], flag: &str) {
+    if parts.iter().any(|part| clean(part) != *part) {
+        note(&format!("warning: control codes are spelled out. {flag} keeps the exact text."));
+    }
+}
+
 /// Text on one line, where it cannot pass for the command's own next line.
 pub(crate) fn one_line(text: &str) -> String {
     clean(&text.split_whitespace().collect::<Vec<_>>().join(" "))

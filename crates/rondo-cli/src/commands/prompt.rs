@@ -54,6 +54,7 @@ impl Args {
         if self.output.json {
             output::raw_json(raw.json())
         } else {
+            output::warn_if_altered(&messages, "--json");
             output::line(&messages.join("\n\n"))
         }
     }

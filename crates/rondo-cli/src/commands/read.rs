@@ -36,11 +36,7 @@ impl Args {
         if self.output.json {
             return output::raw_json(raw.json());
         }
-        if parts.iter().any(|part| output::clean(part) != *part) {
-            output::note(
-                "warning: control codes are spelled out. --save DIR keeps the exact bytes.",
-            );
-        }
+        output::warn_if_altered(&parts, "--save DIR");
         match (&contents[..], &parts[..]) {
             // A program gets the text as it is, with no line end added.
             ([only], [text]) if only.text.as_ref() == Some(text) && !io::stdout().is_terminal() => {

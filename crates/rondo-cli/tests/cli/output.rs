@@ -30,6 +30,7 @@ fn nothing_from_a_server_reaches_the_terminal_as_a_code() {
         let is_code = |c: char| c == '\u{202e}' || c.is_control() && !matches!(c, '\n' | '\t');
         assert!(all.contains("[31m") && !all.contains(is_code), "{args}: {all:?}");
     }
+    assert!(Server::unruly().run(&["call", "escapes"]).stderr.contains("--json keeps the exact"));
     let tools = Server::unruly().run(&["list", "--json"]).json();
     assert_eq!(tools[0]["description"], "\x1b]0;title\x07\x1b[31m\u{9b}2J\r\u{202e}");
 }
