@@ -33,6 +33,11 @@ pub(crate) struct AccessArgs {
 }
 
 impl AccessArgs {
+    /// Whether requests will come with tokens.
+    pub(crate) fn is_guarded(&self) -> bool {
+        self.issuer.is_some() || env::var_os(TOKEN).is_some()
+    }
+
     /// Guards a server that is to listen at `address`, or refuses to leave it open.
     pub(crate) async fn apply(self, server: Server, address: &str) -> Result<Server> {
         let is_external = self.external_auth;

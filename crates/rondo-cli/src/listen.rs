@@ -26,7 +26,7 @@ pub(crate) struct ListenArgs {
     #[arg(long, value_name = "URL")]
     store: Option<String>,
     #[command(flatten)]
-    access: AccessArgs,
+    pub(crate) access: AccessArgs,
 }
 
 impl ListenArgs {

@@ -39,8 +39,8 @@ pub(crate) struct Args {
 impl Args {
     pub(super) async fn run(self) -> Result {
         let bridge = self.bridge()?;
-        // Over stdio the client's own handshake starts the servers, with its capabilities.
-        let starts_now = self.listen.http.is_some();
+        // Otherwise a child waits for its user, or for the capabilities of the one client.
+        let starts_now = self.listen.http.is_some() && !self.listen.access.is_guarded();
         let is_command = !self.server.command.is_empty();
         let cannot_start = async {
             let failure = bridge.start().await.pop();

@@ -69,22 +69,23 @@ fn abandon(url: &str, revision: Revision) {
 /// `BRIDGE_CYCLES=1000` is the long form.
 #[test]
 fn abandoned_clients_leave_nothing_behind() {
-    let cycles = env::var("BRIDGE_CYCLES").map_or(60, |cycles| cycles.parse().unwrap());
+    let cycles = env::var("BRIDGE_CYCLES").map_or(30, |cycles| cycles.parse().unwrap());
     let flags = ["--idle-timeout", "0.3", "--answer-timeout", "0.3"];
     let bridge = on_http(&flags, &Server::stdio(&script("old_server.py")));
-    let run = |cycles| {
-        let eras = [Revision::LATEST, Revision::LATEST_HANDSHAKE].into_iter().cycle();
-        eras.take(cycles).for_each(|era| abandon(&bridge.url, era));
+    let run = |era, cycles| {
+        (0..cycles).for_each(|_| abandon(&bridge.url, era));
         eventually(|| usage(&bridge).children == 0);
         usage(&bridge)
     };
-    let idle = run(40);
-    run(cycles);
-    eventually(|| usage(&bridge).descriptors <= idle.descriptors);
-    let after = usage(&bridge);
-    println!("idle: {idle:?}\nafter {cycles} cycles: {after:?}");
     // A session of an earlier revision is kept for an hour, in case its client comes back.
-    assert!(after.kib <= idle.kib + 1024 + 2 * cycles, "{idle:?}, then {after:?}");
+    for (era, kib_kept) in [(Revision::LATEST, 0), (Revision::LATEST_HANDSHAKE, 5)] {
+        let idle = run(era, 20);
+        run(era, cycles);
+        eventually(|| usage(&bridge).descriptors <= idle.descriptors);
+        let after = usage(&bridge);
+        println!("{era}: {idle:?} when idle, and {after:?} after {cycles} cycles");
+        assert!(after.kib <= idle.kib + 1024 + kib_kept * cycles, "{idle:?}, then {after:?}");
+    }
 }
 
 #[test]

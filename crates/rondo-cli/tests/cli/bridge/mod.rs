@@ -47,6 +47,7 @@ fn a_file_joins_its_servers_and_a_broken_one_fails_by_name() {
 fn a_command_that_cannot_start_ends_the_bridge() {
     run(&mut rondo(&["bridge", "--http", "0", "--", "no-such-program"])).fails(3, "not in PATH");
     run(&mut rondo(&["bridge"])).fails(2, "name a server");
+    run(&mut rondo(&["bridge", "--deny", "[", "--", "true"])).fails(2, "glob");
 }
 
 #[test]
@@ -54,4 +55,15 @@ fn a_tool_that_runs_only_as_an_old_task_is_followed_to_its_end() {
     let bridge = Server::stdio(&on_stdio(&Server::stdio(&npm_bin("mcp-server-everything"))));
     let report = bridge.run(&["call", "simulate-research-query", "topic=otters"]).ok();
     assert!(report.contains("Research Report: otters"), "{report}");
+}
+
+#[test]
+fn it_takes_the_flags_for_authorization() {
+    let upstream = Server::stdio(script("unruly_server.py").arg("plain"));
+    let token = "a-token-that-is-long-enough-to-be-taken";
+    let mut guarded = upstream.command(&["bridge", "--http", "0"]);
+    let bridge = HttpServer::start_as_given(guarded.env("RONDO_TOKEN", token));
+    assert_eq!(run(&mut rondo(&["list", "--url", &bridge.url])).status, Some(3));
+    let header = format!("Authorization: Bearer {token}");
+    assert!(run(&mut rondo(&["list", "--url", &bridge.url, "-H", &header])).ok().contains("hang"));
 }
