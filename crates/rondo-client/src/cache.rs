@@ -152,7 +152,7 @@ impl Slot<'_> {
             state.retain(|_, entry| entry.received > median);
         }
         // A copy, because the original keeps a whole read buffer alive.
-        let result = RawResult(result.json().into());
+        let result = RawResult(result.json().into(), None);
         state.bytes += bytes;
         state.entries.insert(self.key, Entry { result, received: Instant::now(), hint, identity });
     }

@@ -42,7 +42,9 @@ impl Connection {
         match Message::parse(bytes.clone()) {
             Ok(Message::Response(response)) => {
                 let id = response.id.clone();
-                let outcome = response.into_result().map(RawResult).map_err(Error::Rpc);
+                let noted = response.noted_members();
+                let outcome =
+                    response.into_result().map(|json| RawResult(json, noted)).map_err(Error::Rpc);
                 // An error that a stream carries is about its request, whatever id it names.
                 let id = id.filter(|id| number(id).is_some() || stream.is_none());
                 if id.is_some() || outcome.is_err() {

@@ -20,8 +20,14 @@ use crate::{
 };
 
 /// A result as the server sent it. It is cheap to clone.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RawResult(pub(crate) ByteString);
+#[derive(Clone, Debug, Eq)]
+pub struct RawResult(pub(crate) ByteString, pub(crate) Option<Arc<RawObject>>);
+
+impl PartialEq for RawResult {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
 
 impl RawResult {
     /// The JSON text.
@@ -31,7 +37,9 @@ impl RawResult {
 
     /// Its members, which share its bytes.
     pub fn members(&self) -> Result<RawObject> {
-        RawObject::parse(self.0.clone()).map_err(|error| Error::unreadable("the result", error))
+        let parse = || RawObject::parse(self.0.clone());
+        let members = self.1.as_deref().cloned().map_or_else(parse, Ok);
+        members.map_err(|error| Error::unreadable("the result", error))
     }
 
     /// Decodes it.

@@ -121,7 +121,7 @@ impl TaskHandle {
     async fn outcome(&self, task: Task) -> Result<RawResult> {
         match (task.status, task.result, task.error) {
             (TaskStatus::Completed, Some(result), _) => {
-                let result = RawResult(Box::<str>::from(result).into());
+                let result = RawResult(Box::<str>::from(result).into(), None);
                 if let Some(name) = &self.call.tool {
                     let session = self.call.client.session().await?;
                     if let Some(tool) = self.call.known_tool(&session, name).await? {

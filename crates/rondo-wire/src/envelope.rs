@@ -58,6 +58,14 @@ impl Level {
     }
 }
 
+/// From this size on, the members of a result are noted too, so that a relay reads it only once.
+const LONG: usize = 16 << 10;
+/// A result with more members is not worth the memory.
+pub(crate) const MOST_NOTED: usize = 64;
+
+/// Each key of a long result, and where its value lies.
+pub(crate) type Noted = Vec<(String, std::ops::Range<usize>)>;
+
 /// Where the members of one message lie in its text.
 #[derive(Clone, Default)]
 pub(crate) struct Outline {
@@ -70,23 +78,30 @@ pub(crate) struct Outline {
 impl Outline {
     /// Notes the members of the message, its `params` and their `_meta`. `None` means that the text
     /// is not one JSON object; what was noted before the fault stays.
-    pub(crate) fn read(&mut self, text: &str) -> Option<()> {
+    pub(crate) fn read(&mut self, text: &str) -> Option<Noted> {
         u32::try_from(text.len()).ok()?;
         let mut scanner = Scanner::new(text);
-        self.walk(&mut scanner, Level::Message)?;
+        let mut noted = Noted::new();
+        self.walk(&mut scanner, Level::Message, (text.len() >= LONG).then_some(&mut noted))?;
         self.too_deep = scanner.too_deep;
-        scanner.peek().is_none().then_some(())
+        scanner.peek().is_none().then_some(noted)
     }
 
-    fn walk(&mut self, scanner: &mut Scanner<'_>, level: Level) -> Option<()> {
+    fn walk(
+        &mut self,
+        scanner: &mut Scanner<'_>,
+        level: Level,
+        mut noted: Option<&mut Noted>,
+    ) -> Option<()> {
         scanner.object(|scanner, key| {
             let Some(member) = level.member(key) else { return scanner.value() };
             self.repeated |= self.seen & (1 << member as u32);
             self.seen |= 1 << member as u32;
             let start = scanner.position();
             match (member, scanner.peek()?) {
-                (Member::Params, b'{') => self.walk(scanner, Level::Params)?,
-                (Member::Meta, b'{') => self.walk(scanner, Level::Meta)?,
+                (Member::Params, b'{') => self.walk(scanner, Level::Params, None)?,
+                (Member::Meta, b'{') => self.walk(scanner, Level::Meta, None)?,
+                (Member::Result, b'{') if let Some(noted) = &mut noted => note(scanner, noted)?,
                 _ => scanner.value()?,
             }
             self.spans[member as usize] = (start as u32, scanner.position() as u32);
@@ -111,4 +126,16 @@ impl Outline {
     pub(crate) fn repeats_any(&self) -> bool {
         self.repeated != 0
     }
+}
+
+#[cold]
+fn note(scanner: &mut Scanner<'_>, noted: &mut Noted) -> Option<()> {
+    scanner.object(|scanner, key| {
+        let start = scanner.position();
+        scanner.value()?;
+        if noted.len() < MOST_NOTED {
+            noted.push((key.into(), start..scanner.position()));
+        }
+        Some(())
+    })
 }

@@ -1,6 +1,6 @@
 //! Incoming JSON-RPC messages. Each shares the bytes that it arrived in and decodes on demand.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, sync::Arc};
 
 use bytes::Bytes;
 use bytestring::ByteString;
@@ -8,8 +8,8 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
 use crate::{
-    MAX_DEPTH, RequestId, RpcError,
-    envelope::{Member, Outline},
+    MAX_DEPTH, RawObject, RequestId, RpcError,
+    envelope::{MOST_NOTED, Member, Outline},
     error::excerpt,
     names::method,
 };
@@ -47,6 +47,7 @@ pub struct Response {
     /// Absent when the peer could not read the request's id.
     pub id: Option<RequestId>,
     outcome: Result<ByteString, RpcError>,
+    members: Option<Arc<RawObject>>,
 }
 
 /// Why some bytes are not a message.
@@ -74,9 +75,9 @@ impl Message {
     pub fn parse(bytes: Bytes) -> Result<Self, Malformed> {
         let text = text(without_bom(bytes))?;
         let mut outline = Outline::default();
-        if outline.read(&text).is_none() {
+        let Some(noted) = outline.read(&text) else {
             return Err(Malformed::not_an_object(&text));
-        }
+        };
         let refuse =
             |cause: &str| Malformed::new(&text, &outline, RpcError::invalid_request(cause));
         if outline.too_deep {
@@ -99,7 +100,11 @@ impl Message {
                     return Err(refuse("A message needs `method`, `result` or `error`"));
                 }
             };
-            return Ok(Self::Response(Response { id: id.flatten(), outcome }));
+            let members = (1..MOST_NOTED).contains(&noted.len()).then(|| {
+                let share = |(key, span)| (key, text.slice_ref(&text[span]));
+                Arc::new(RawObject(noted.into_iter().map(share).collect()))
+            });
+            return Ok(Self::Response(Response { id: id.flatten(), outcome, members }));
         };
         let unescaped_method = match string(method) {
             Some(Cow::Borrowed(_)) => None,
@@ -148,6 +153,11 @@ pub fn split_batch(bytes: &Bytes, most: usize) -> Option<Result<Vec<Bytes>, Malf
 }
 
 impl Response {
+    /// The members of the result, if it is so long that they were noted when it was read.
+    pub fn noted_members(&self) -> Option<Arc<RawObject>> {
+        self.members.clone()
+    }
+
     /// The result as JSON text, or the error.
     pub fn result(&self) -> Result<&str, &RpcError> {
         self.outcome.as_deref()

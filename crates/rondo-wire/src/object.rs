@@ -13,7 +13,7 @@ use crate::{
 /// A JSON object whose members stay the text that they arrived as, so that numbers stay exact and
 /// large values are not copied. It keeps their order.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct RawObject(IndexMap<String, ByteString>);
+pub struct RawObject(pub(crate) IndexMap<String, ByteString>);
 
 impl RawObject {
     /// Finds the members in one pass. Of a key that is repeated, the last counts.

@@ -58,6 +58,18 @@ async fn unknown_members_methods_and_big_numbers_cross_unchanged() {
 }
 
 #[tokio::test]
+async fn long_results_cross_unchanged_with_few_members_or_many() {
+    let front = front().await;
+    for (era, count) in ERAS.into_iter().flat_map(|era| [1, 63, 64, 65].map(|count| (era, count))) {
+        let member = |n| format!(r#""k{n}":["{}",1e400]"#, "é".repeat(10_000 / count));
+        let members = Vec::from_iter((0..count).map(member)).join(",");
+        let client = front.connect(plain(era)).await;
+        let result = verbatim(&client, &format!(r#""result":{{ {members} }}"#)).await.unwrap();
+        assert!(result.json().starts_with(&format!("{{{members}")), "{era} {count}");
+    }
+}
+
+#[tokio::test]
 async fn what_an_early_revision_lacks_is_rewritten() {
     let front = front().await;
     let client = front.connect(plain(Revision::V2025_03_26)).await;

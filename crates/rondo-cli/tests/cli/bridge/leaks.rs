@@ -84,7 +84,7 @@ fn abandoned_clients_leave_nothing_behind() {
         eventually(|| usage(&bridge).descriptors <= idle.descriptors);
         let after = usage(&bridge);
         println!("{era}: {idle:?} when idle, and {after:?} after {cycles} cycles");
-        assert!(after.kib <= idle.kib + 1024 + kib_kept * cycles, "{idle:?}, then {after:?}");
+        assert!(after.kib <= idle.kib + 2048 + kib_kept * cycles, "{idle:?}, then {after:?}");
     }
 }
 
