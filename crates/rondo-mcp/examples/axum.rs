@@ -15,8 +15,7 @@ struct Counter(Arc<AtomicU64>);
 /// Add to the counter, and give its new value.
 #[tool(destructive = false)]
 async fn count(counter: State<Counter>, by: u32) -> u64 {
-    let Counter(value) = &*counter;
-    value.fetch_add(by.into(), Relaxed) + u64::from(by)
+    counter.0.fetch_add(by.into(), Relaxed) + u64::from(by)
 }
 
 #[derive(Parser)]

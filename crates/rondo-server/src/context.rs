@@ -50,7 +50,14 @@ pub(crate) struct Call {
 
 /// A value that was given to [`Server::state`](crate::Server::state), shared by all calls.
 #[derive(Debug)]
-pub struct State<T>(pub Arc<T>);
+pub struct State<T>(Arc<T>);
+
+impl<T> State<T> {
+    /// Wraps a value, so that a test can call a handler directly.
+    pub fn new(value: T) -> Self {
+        Self(Arc::new(value))
+    }
+}
 
 impl<T> Clone for State<T> {
     fn clone(&self) -> Self {

@@ -37,7 +37,7 @@ async fn a_function_describes_its_tool_and_stays_a_function() {
     fn greet(greeting: State<String>, name: &str, #[serde(default)] r#type: u8) -> String {
         format!("{} {name} {type}", *greeting)
     }
-    assert_eq!(greet(State("Hi".to_owned().into()), "Ann", 1), "Hi Ann 1");
+    assert_eq!(greet(State::new("Hi".to_owned()), "Ann", 1), "Hi Ann 1");
     let server = bare().state("Hello".to_owned()).tool(greet::tool().icon("https://example.com/i"));
     let client = TestClient::connect(server, Revision::LATEST).await;
     let mut listed = json!(client.tools().await.unwrap()[0]);
