@@ -27,6 +27,7 @@ mod relay;
 mod reply;
 mod run;
 mod server;
+mod signals;
 #[cfg(feature = "skills")]
 mod skills;
 mod stdio;

@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc, time::Duration};
 
-use crate::{Result, Server, engine::Engine, stdio, sync::Signal};
+use crate::{Result, Server, engine::Engine, signals::Signals, stdio, sync::Signal};
 
 /// How long past its grace a shutdown may take before the process is ended.
 const MARGIN: Duration = Duration::from_secs(3);
@@ -85,37 +85,4 @@ fn watch(engine: Arc<Engine>) -> io::Result<Arc<Signal>> {
         .name("rondo-signals".into())
         .spawn(move || runtime.block_on(watch))?;
     Ok(returned)
-}
-
-#[cfg(unix)]
-struct Signals([tokio::signal::unix::Signal; 2]);
-
-#[cfg(unix)]
-impl Signals {
-    fn new() -> io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
-    }
-
-    async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    }
-}
-
-#[cfg(windows)]
-struct Signals(tokio::signal::windows::CtrlC);
-
-#[cfg(windows)]
-impl Signals {
-    fn new() -> io::Result<Self> {
-        tokio::signal::windows::ctrl_c().map(Self)
-    }
-
-    async fn next(&mut self) {
-        self.0.recv().await;
-    }
 }

@@ -18,6 +18,7 @@ mod directory;
 mod entry;
 mod error;
 mod ignores;
+mod platform;
 mod resolve;
 mod resources;
 mod roots;

@@ -6,9 +6,14 @@ use std::{
     path::Path,
 };
 
-use cap_std::fs::{Dir, OpenOptions};
+use cap_std::fs::Dir;
 
-use super::{Entry, FileError, Place, Problem, directory::Directory, ignores::IGNORE_FILE};
+use super::{
+    Entry, FileError, Place, Problem,
+    directory::Directory,
+    ignores::IGNORE_FILE,
+    platform::{check_writable, copy_access, create_new, rename_new},
+};
 use crate::token;
 
 impl Place {
@@ -61,13 +66,7 @@ impl Entry {
         if real.metadata()?.permissions().readonly() {
             return Err(self.fail(io::Error::other("it is read-only")));
         }
-        #[cfg(unix)]
-        {
-            use rustix::fs::{Access, AtFlags, accessat};
-            accessat(&*real.parent.handle, real.name(), Access::WRITE_OK, AtFlags::empty())
-                .map_err(|error| self.fail(io::Error::from(error)))?;
-        }
-        Ok(())
+        check_writable(&real.parent.handle, real.name()).map_err(|error| self.fail(error))
     }
 
     /// Replaces the file's bytes if they are still `old`, and says whether they were.
@@ -147,10 +146,7 @@ struct Draft<'a> {
 impl<'a> Draft<'a> {
     fn write(directory: &'a Dir, bytes: &[u8], like: Option<File>) -> io::Result<Self> {
         let name = format!(".rondo-{}.tmp", token::random());
-        let mut options = OpenOptions::new();
-        #[cfg(unix)]
-        cap_std::fs::OpenOptionsExt::mode(&mut options, if like.is_some() { 0o600 } else { 0o666 });
-        let mut file = directory.open_with(&name, options.write(true).create_new(true))?.into_std();
+        let mut file = create_new(directory, &name, like.is_some())?;
         let draft = Self { directory, name };
         file.write_all(bytes)?;
         if let Some(like) = like {
@@ -167,55 +163,7 @@ impl Drop for Draft<'_> {
     }
 }
 
-/// Gives a new file the owner, permissions and attributes of the one that it will replace.
-fn copy_access(old: &File, new: &File) -> io::Result<()> {
-    let metadata = old.metadata()?;
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::{MetadataExt, fchown};
-        // Only root may give a file away, but a member of its group may keep that.
-        fchown(new, None, Some(metadata.gid())).ok();
-        fchown(new, Some(metadata.uid()), None).ok();
-    }
-    #[cfg(target_os = "linux")]
-    {
-        use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fremovexattr, fsetxattr};
-        const ACCESS_LIST: &str = "system.posix_acl_access";
-        let [mut names, mut value] = [(); 2].map(|()| vec![0; 64 << 10]);
-        // The directory may have handed down a list that the old file does not have.
-        fremovexattr(new, ACCESS_LIST).ok();
-        let length = flistxattr(old, &mut names[..]).unwrap_or(0);
-        for name in names[..length].split(|byte| *byte == 0) {
-            if name.starts_with(b"user.") || name == ACCESS_LIST.as_bytes() {
-                let length = fgetxattr(old, name, &mut value[..])?;
-                fsetxattr(new, name, &value[..length], XattrFlags::empty())?;
-            }
-        }
-    }
-    new.set_permissions(metadata.permissions())
-}
-
 /// Makes a rename last through a power cut, on systems that can. It has happened either way.
 fn sync(directory: &Dir) {
     directory.open(".").and_then(|directory| directory.sync_all()).ok();
-}
-
-/// A rename that fails if the new name is taken.
-fn rename_new(from: &Dir, old: &str, to: &Dir, new: &str) -> io::Result<()> {
-    #[cfg(any(target_os = "linux", target_vendor = "apple"))]
-    {
-        use rustix::{fs::RenameFlags, io::Errno};
-        match rustix::fs::renameat_with(from, old, to, new, RenameFlags::NOREPLACE) {
-            // Some file systems, such as NFS, lack the flag.
-            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {}
-            done => return Ok(done?),
-        }
-    }
-    if !from.symlink_metadata(old)?.is_dir() {
-        return from.hard_link(old, to, new).and_then(|()| from.remove_file(old));
-    }
-    if to.symlink_metadata(new).is_ok() {
-        return Err(io::ErrorKind::AlreadyExists.into());
-    }
-    from.rename(old, to, new)
 }
