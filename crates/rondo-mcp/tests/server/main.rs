@@ -13,6 +13,7 @@ mod in_process;
 mod jsonrpc;
 mod limits;
 mod lists;
+mod manual;
 mod mistakes;
 mod oauth;
 mod overload;
