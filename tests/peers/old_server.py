@@ -24,9 +24,9 @@ def send(**message):
 
 def start(method, params):
     key = f"q{next(ids)}"
-    waiting[key] = queue.Queue()
+    response = waiting[key] = queue.Queue()
     send(id=key, method=method, params=params)
-    return waiting[key]
+    return response
 
 
 def ask(*messages):

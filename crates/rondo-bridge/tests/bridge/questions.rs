@@ -193,10 +193,8 @@ async fn a_hint_of_a_view_reaches_only_clients_that_have_views() {
             });
             let client = front.connect(builder.capabilities(declared)).await;
             let arguments = json!({"method": "elicitation/create", "params": form});
-            assert_eq!(
-                call(&client, "request", arguments).await["result"]["content"]["name"],
-                view
-            );
+            let response = call(&client, "request", arguments).await;
+            assert_eq!(response["result"]["content"]["name"], view, "{era}: {response}");
         }
     }
 }
