@@ -73,7 +73,8 @@ impl Client {
     /// The first call lists the tools, to learn which arguments go into headers and which schema
     /// the output must fit.
     pub fn call(&self, tool: &str, arguments: impl Serialize) -> Request<ToolResult> {
-        Request::named(self, method::CALL_TOOL, tool, &arguments)
+        let request = Request::<ToolResult>::named(self, method::CALL_TOOL, tool, &arguments);
+        Request { decode: RawResult::into_tool_result, ..request }
     }
 
     /// Gets a prompt. `arguments` must serialize to an object of strings, or be `()`.

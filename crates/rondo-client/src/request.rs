@@ -6,7 +6,7 @@ use bytestring::ByteString;
 use rondo_wire::{
     JsonObject, Params, RawObject, Revision, RpcError,
     encode::{self, Object},
-    model::{ClientCapabilities, Progress},
+    model::{ClientCapabilities, Progress, ToolResult},
     names::{meta, method},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -40,6 +40,12 @@ impl RawResult {
         let parse = || RawObject::parse(self.0.clone());
         let members = self.1.as_deref().cloned().map_or_else(parse, Ok);
         members.map_err(|error| Error::unreadable("the result", error))
+    }
+
+    /// The members of a long result are known already, which saves two passes over its output.
+    pub(crate) fn into_tool_result(self) -> Result<ToolResult> {
+        let Some(members) = &self.1 else { return self.decode() };
+        (&**members).try_into().map_err(|error| Error::unreadable("the result", error))
     }
 
     /// Decodes it.

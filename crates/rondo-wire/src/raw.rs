@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 ///
 /// Unlike serde_json's `RawValue`, it is not read again after it has been written.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RawJson(String);
+pub struct RawJson(pub(crate) String);
 
 impl RawJson {
     /// Writes a value.

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 
 use super::{
     Content, Implementation, ResourceContents, Role, ServerCapabilities, content::write_text,
 };
 use crate::{
-    JsonObject, RawJson, Revision,
+    JsonObject, RawJson, RawObject, Revision,
     encode::{self, Object},
 };
 
@@ -46,6 +46,23 @@ where
 /// Keeps a `null`, which is a value that structured output can have.
 fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<RawJson>, D::Error> {
     RawJson::deserialize(deserializer).map(Some)
+}
+
+/// Takes the structured output as the text that it is, where serde would read it twice.
+impl TryFrom<&RawObject> for ToolResult {
+    type Error = serde_json::Error;
+
+    fn try_from(members: &RawObject) -> serde_json::Result<Self> {
+        fn member<T: DeserializeOwned + Default>(json: Option<&str>) -> serde_json::Result<T> {
+            null_as_default(&mut serde_json::Deserializer::from_str(json.unwrap_or("null")))
+        }
+        Ok(Self {
+            content: member(members.json("content"))?,
+            structured_content: members.json("structuredContent").map(|json| RawJson(json.into())),
+            is_error: member(members.json("isError"))?,
+            meta: member(members.json("_meta"))?,
+        })
+    }
 }
 
 impl ToolResult {

@@ -42,3 +42,19 @@ proptest! {
         prop_assert_eq!(written(&result), json!(result));
     }
 }
+
+#[test]
+fn a_tool_result_reads_the_same_from_its_members() {
+    for json in [
+        r#"{"content":[{"type":"text","text":"a"}],"structuredContent":{"n":1.50},"_meta":{"k":1}}"#,
+        r#"{"content":null,"structuredContent":null,"isError":true}"#,
+        "{}",
+    ] {
+        let members = rondo_wire::RawObject::parse(json).unwrap();
+        let by_members = rondo_wire::model::ToolResult::try_from(&members).unwrap();
+        let whole: rondo_wire::model::ToolResult = serde_json::from_str(json).unwrap();
+        assert_eq!(format!("{by_members:?}"), format!("{whole:?}"));
+    }
+    let unreadable = rondo_wire::RawObject::parse(r#"{"content":5}"#).unwrap();
+    assert!(rondo_wire::model::ToolResult::try_from(&unreadable).is_err());
+}
