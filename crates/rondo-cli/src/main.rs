@@ -8,6 +8,7 @@ mod failure;
 mod listen;
 mod login;
 mod output;
+mod platform;
 mod progress;
 mod questions;
 mod server;

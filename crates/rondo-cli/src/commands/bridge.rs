@@ -39,6 +39,7 @@ pub(crate) struct Args {
 impl Args {
     pub(super) async fn run(self) -> Result {
         let bridge = self.bridge()?;
+        crate::platform::release_freed_memory();
         // Otherwise a child waits for its user, or for the capabilities of the one client.
         let starts_now = self.listen.http.is_some() && !self.listen.access.is_guarded();
         let is_command = !self.server.command.is_empty();
