@@ -58,17 +58,27 @@ fn watch(engine: Arc<Engine>) -> io::Result<Arc<Signal>> {
             Ok(signals) => signals.next().await,
             Err(_) => std::future::pending().await,
         };
-        tokio::select! {
-            () = signal() => engine.server.shutdown.begin(),
-            () = engine.closing.raised() => {}
-            () = has_returned.raised() => {}
+        let signalled = tokio::select! {
+            () = signal() => true,
+            () = engine.closing.raised() => false,
+            () = has_returned.raised() => false,
+        };
+        if signalled {
+            engine.server.shutdown.begin();
         }
+        // Hosts close the input and then send SIGTERM, which must not cut a running step off.
+        let second_signal = async {
+            if !signalled {
+                signal().await;
+            }
+            signal().await;
+        };
         let finished = async {
             has_returned.raised().await;
             engine.threads.below(1).await;
         };
         tokio::select! {
-            () = signal() => std::process::exit(1),
+            () = second_signal => std::process::exit(1),
             finished = tokio::time::timeout(engine.limits().shutdown_grace + MARGIN, finished) => {
                 if finished.is_err() {
                     tracing::warn!("a handler is still running, so the process is ended");

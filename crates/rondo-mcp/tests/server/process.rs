@@ -79,6 +79,16 @@ fn a_stuck_handler_does_not_keep_it_alive() {
 }
 
 #[test]
+fn sigterm_after_the_end_of_input_leaves_calls_their_grace() {
+    let mut server = stuck_in("block");
+    drop(server.stdin.take());
+    // As a host does, which waits a moment for the server to end by itself.
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    terminate(&server);
+    assert!(server.exit_status().success());
+}
+
+#[test]
 fn the_state_key_variable_lets_another_process_go_on() {
     let (old, new) = ("01".repeat(32), "Ab".repeat(32));
     let mut retry = call(1, "roots", json!({}));
