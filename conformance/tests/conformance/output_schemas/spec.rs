@@ -28,6 +28,11 @@ impl Spec {
                 definition["additionalProperties"] = true.into();
             }
         }
+        // Extensions such as MCP Apps define this member for the earlier revisions too.
+        if !revision.is_modern() {
+            root[section]["ServerCapabilities"]["properties"]["extensions"] =
+                json!({"type": "object"});
+        }
         Self { revision, root, section, compiled: HashMap::new() }
     }
 
