@@ -37,7 +37,7 @@ pub use request::{RawResult, Request};
 pub use rounds::{InputRequired, Step};
 pub use subscription::Subscription;
 pub use target::{Command, Endpoint, Target};
-pub use tasks::{Detached, TaskHandle};
+pub use tasks::{CancelOnDrop, Detached, Polled, Polls, TaskHandle};
 pub use transport::http::{Authorizer, Refusal};
 
 /// A future that a trait object can return.
