@@ -2,7 +2,11 @@
 //!
 //! With a durable store, the table holds this process's copies of them.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use rondo_wire::RpcError;
@@ -15,17 +19,18 @@ use crate::{
     store::StoreError,
 };
 
-const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+/// The least and the most time between two searches for sessions that have expired.
+const SWEEP_INTERVALS: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(60)];
 /// How long a session that has a copy here waits for the store, before it goes on with the copy.
 const REFRESH_PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
-pub(super) struct Sessions(Mutex<Table>);
+pub(super) struct Sessions(Arc<Mutex<Table>>);
 
 #[derive(Default)]
 struct Table {
     by_id: HashMap<Box<str>, Known>,
-    swept: Option<Instant>,
+    is_swept: bool,
 }
 
 struct Known {
@@ -39,8 +44,21 @@ impl Known {
         (Arc::strong_count(&self.session) == 1).then(|| self.session.last_used())
     }
 
-    fn has_expired(&self, limits: &Limits) -> bool {
-        self.idle_since().is_some_and(|since| since.elapsed() >= limits.session_idle)
+    fn has_expired(&self, idle: Duration) -> bool {
+        self.idle_since().is_some_and(|since| since.elapsed() >= idle)
+    }
+}
+
+/// Frees the sessions that have expired, for as long as there are any.
+async fn sweep(table: Weak<Mutex<Table>>, idle: Duration) {
+    loop {
+        tokio::time::sleep(idle.clamp(SWEEP_INTERVALS[0], SWEEP_INTERVALS[1])).await;
+        let Some(table) = table.upgrade() else { return };
+        let mut table = table.lock();
+        table.by_id.retain(|_, known| !known.has_expired(idle));
+        if table.by_id.is_empty() {
+            return *table = Table::default();
+        }
     }
 }
 
@@ -58,9 +76,8 @@ impl Sessions {
         limits: &Limits,
     ) -> Result<(), RpcError> {
         let mut table = self.0.lock();
-        if table.swept.is_none_or(|swept| swept.elapsed() >= SWEEP_INTERVAL) {
-            table.by_id.retain(|_, known| !known.has_expired(limits));
-            table.swept = Some(Instant::now());
+        if !std::mem::replace(&mut table.is_swept, true) {
+            tokio::spawn(sweep(Arc::downgrade(&self.0), limits.session_idle));
         }
         if table.by_id.len() >= limits.sessions {
             // A sixteenth goes at once, so that the search is not repeated for each new session.
@@ -124,7 +141,7 @@ impl Sessions {
         let known = table
             .by_id
             .get(id)
-            .filter(|known| known.owner == owner && !known.has_expired(limits))?;
+            .filter(|known| known.owner == owner && !known.has_expired(limits.session_idle))?;
         known.session.touch();
         Some(known.session.clone())
     }
