@@ -47,6 +47,9 @@ impl Connection {
                     response.into_result().map(|json| RawResult(json, noted)).map_err(Error::Rpc);
                 // An error that a stream carries is about its request, whatever id it names.
                 let id = id.filter(|id| number(id).is_some() || stream.is_none());
+                if outcome.is_err() {
+                    self.show_error(id.as_ref().map_or(stream, number), &bytes);
+                }
                 if id.is_some() || outcome.is_err() {
                     return self.answer(id.as_ref(), outcome, stream);
                 }
@@ -56,6 +59,14 @@ impl Connection {
             Err(malformed) => return self.reject(&bytes, malformed, stream),
         }
         None
+    }
+
+    fn show_error(&self, request: Option<i64>, response: &[u8]) {
+        if let Some(callback) = self.watch(request).and_then(|it| it.listeners.on_error.clone())
+            && let Ok(response) = serde_json::from_slice::<rondo_wire::RawObject>(response)
+        {
+            response.get("error").into_iter().for_each(&*callback);
+        }
     }
 
     /// Fails the request that unreadable bytes were meant to answer. Anything else is skipped: it

@@ -77,6 +77,8 @@ pub(crate) struct Call {
     /// A JSON object with the answers and the state of the last round.
     pub(crate) resumed: Vec<u8>,
     pub(crate) meta: JsonObject,
+    /// `_meta` as raw params had it, whose text is kept where it has not changed.
+    meta_text: Option<Box<RawObject>>,
     pub(crate) capabilities: Option<ClientCapabilities>,
     pub(crate) listeners: Listeners,
     pub(crate) wants_progress: bool,
@@ -116,6 +118,13 @@ impl<T> Request<T> {
     /// name it, and over Streamable HTTP the others on its stream, such as log messages.
     pub fn on_notification(mut self, callback: impl Fn(&Params) + Send + Sync + 'static) -> Self {
         self.call.listeners.on_notification = Some(Arc::new(callback));
+        self
+    }
+
+    /// Has `callback` see the `error` of a response as the server wrote it, before the request
+    /// fails with it. Its numbers are exact there, and it has its unknown members.
+    pub fn on_error(mut self, callback: impl Fn(RawObject) + Send + Sync + 'static) -> Self {
+        self.call.listeners.on_error = Some(Arc::new(callback));
         self
     }
 
@@ -200,6 +209,7 @@ impl Call {
             params,
             resumed: Vec::new(),
             meta: JsonObject::new(),
+            meta_text: None,
             capabilities: None,
             listeners: Listeners::default(),
             wants_progress: false,
@@ -215,9 +225,12 @@ impl Call {
         let invalid = |error| Error::Invalid(format!("the params are invalid: {error}"));
         let mut members: BTreeMap<String, &RawValue> =
             serde_json::from_slice(&params).map_err(invalid)?;
-        if let Some(given) = members.remove("_meta") {
-            let given: Option<JsonObject> = serde_json::from_str(given.get()).map_err(invalid)?;
+        if let Some(text) = members.remove("_meta") {
+            let given: Option<JsonObject> = serde_json::from_str(text.get()).map_err(invalid)?;
             given.into_iter().flatten().for_each(|(key, value)| self.add_meta(key, value));
+            if !self.meta.values().all(Value::is_string) {
+                self.meta_text = RawObject::parse(text.get()).ok().map(Box::new);
+            }
         }
         if self.method == method::CALL_TOOL {
             self.tool = members.get("name").and_then(|name| serde_json::from_str(name.get()).ok());
@@ -317,7 +330,9 @@ impl Call {
         if !given.is_empty() {
             let mut given = given.clone();
             given.retain(|key, _| is_modern || key != meta::LOG_LEVEL);
-            out.splice(Value::Object(given).to_string().as_bytes());
+            let mut members = self.meta_text.as_deref().cloned().unwrap_or_default();
+            members.edit(|members| *members = given.into());
+            members.write(&mut out);
         }
         out.end();
     }

@@ -20,6 +20,7 @@ pub(crate) struct Listeners {
     pub(crate) on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
     pub(crate) on_notification: Option<OnNotification>,
     pub(crate) on_request: Option<OnRequest>,
+    pub(crate) on_error: Option<Arc<dyn Fn(rondo_wire::RawObject) + Send + Sync>>,
 }
 
 pub(crate) struct Watch {

@@ -83,7 +83,7 @@ impl Reply {
         // A task has a `ttlMs` of its own.
         let is_complete = members.json("resultType").is_none_or(|kind| kind == "\"complete\"");
         let keys = [
-            ("_meta", true),
+            ("_meta", members.json("_meta").is_some_and(|json| !json.starts_with('{'))),
             ("resultType", is_complete),
             ("ttlMs", is_complete && members.json("taskId").is_none()),
             ("cacheScope", is_complete),
@@ -109,6 +109,11 @@ impl Reply {
 
     /// The result's `_meta`.
     pub fn meta_mut(&mut self) -> &mut JsonObject {
+        if let Body::Relayed(members, _) = &mut self.body
+            && let Some(json) = members.remove("_meta")
+        {
+            self.meta = serde_json::from_str(&json).ok();
+        }
         self.meta.get_or_insert_default()
     }
 
@@ -126,6 +131,10 @@ impl Reply {
 }
 
 impl Body {
+    pub(crate) fn has_meta(&self) -> bool {
+        matches!(self, Self::Relayed(members, _) if members.json("_meta").is_some())
+    }
+
     /// Whether `revision` certainly has this as it is, so that it needs no downgrade.
     pub(crate) fn fits(&self, revision: Revision) -> bool {
         match self {

@@ -43,6 +43,7 @@ pub struct Server {
     pub(crate) middleware: Vec<Middleware>,
     pub(crate) methods: HashMap<String, CustomMethod>,
     pub(crate) introduce: Option<Introduce>,
+    pub(crate) listen_hook: Option<crate::subscriptions::ListenHook>,
     pub(crate) notification_hooks: Vec<NotificationHook>,
     pub(crate) subscribe_hooks: Vec<SubscribeHook>,
     pub(crate) store: Arc<dyn Store>,
@@ -114,6 +115,7 @@ impl Server {
             middleware: Vec::new(),
             methods: HashMap::new(),
             introduce: None,
+            listen_hook: None,
             notification_hooks: Vec::new(),
             subscribe_hooks: Vec::new(),
             store: Arc::new(MemoryStore::new()),
@@ -272,6 +274,23 @@ impl Server {
             let guard = hook(cx, change, subscriber);
             Box::pin(async { Ok(Box::new(guard.await?) as Box<dyn Send>) })
         }));
+        self
+    }
+
+    /// For relays: serves what a `subscriptions/listen` asks for beyond changes, such as `taskIds`,
+    /// in place of this server's own tasks.
+    ///
+    /// The hook gets those members of the filter. It gives the ones that it agrees to, and work that
+    /// starts after the acknowledgement and calls [`Context::notify`]. The stream ends with it.
+    pub fn on_listen<F>(
+        mut self,
+        hook: impl Fn(Context, rondo_wire::JsonObject) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<(rondo_wire::JsonObject, BoxFuture<'static, Result<()>>)>>,
+        F: Send + 'static,
+    {
+        self.listen_hook = Some(Arc::new(move |cx, asked| Box::pin(hook(cx, asked))));
         self
     }
 

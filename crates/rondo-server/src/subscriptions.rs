@@ -26,6 +26,13 @@ use crate::{
 pub(crate) type SubscribeHook =
     Arc<dyn Fn(Context, Change, Subscriber) -> BoxFuture<'static, Result<Guard>> + Send + Sync>;
 type Guard = Box<dyn Send>;
+pub(crate) type ListenHook = Arc<
+    dyn Fn(Context, JsonObject) -> BoxFuture<'static, Result<(JsonObject, Feed<'static>)>>
+        + Send
+        + Sync,
+>;
+/// Sends a stream's notifications that are not changes.
+type Feed<'a> = BoxFuture<'a, Result<()>>;
 
 /// With this many bytes unread on a stream, changes wait and merge.
 const BACKLOG: usize = 64 << 10;
@@ -267,12 +274,11 @@ pub(crate) async fn listen(cx: &Context) -> Result<Reply> {
     };
     let subscription = Subscription::new(cx.catalog().clone());
     // Boxed, so that an open stream does not keep the room that its set-up needed.
-    let tasks = Box::pin(acknowledge(cx, &subscription, outbox)).await?;
-    let tasks = tasks.map(|tasks| Box::pin(tasks.forward(cx, outbox)));
+    let feed = Box::pin(acknowledge(cx, &subscription, outbox)).await?;
     tokio::select! {
         biased;
         () = subscription.forward(outbox, Some(cx.id()), cx.engine().limits()) => {}
-        Some(()) = async { tasks?.await; Some(()) } => {}
+        Some(ended) = async { Some(feed?.await) } => ended?,
         () = cx.engine().closing.raised() => {}
         () = crate::caller::expiry(cx.caller()) => {}
     }
@@ -281,11 +287,11 @@ pub(crate) async fn listen(cx: &Context) -> Result<Reply> {
     Ok(reply)
 }
 
-async fn acknowledge(
-    cx: &Context,
+async fn acknowledge<'a>(
+    cx: &'a Context,
     subscription: &Subscription,
-    outbox: &Outbox,
-) -> Result<Option<Box<Followed>>> {
+    outbox: &'a Outbox,
+) -> Result<Option<Feed<'a>>> {
     #[derive(Deserialize)]
     struct Params {
         notifications: SubscriptionFilter,
@@ -294,7 +300,19 @@ async fn acknowledge(
     check_count(asked.resource_subscriptions.len(), cx.engine().limits())?;
     asked.resource_subscriptions.iter().try_for_each(|uri| catalog::check_watch(cx, uri))?;
     let mut agreed = SubscriptionFilter::default();
-    let tasks = Followed::agree(cx, &asked, &mut agreed).await?;
+    let feed = match cx.engine().server.listen_hook.as_ref().filter(|_| !asked.extra.is_empty()) {
+        Some(hook) => {
+            let (members, feed) = hook(cx.clone(), asked.extra.clone()).await?;
+            agreed.extra = members;
+            Some(feed)
+        }
+        None => Followed::agree(cx, &asked, &mut agreed).await?.map(|tasks| -> Feed<'a> {
+            Box::pin(async {
+                tasks.forward(cx, outbox).await;
+                Ok(())
+            })
+        }),
+    };
     for change in asked.changes() {
         if subscription.add(cx, change.clone()).await.is_ok() {
             match change {
@@ -307,7 +325,7 @@ async fn acknowledge(
     }
     let params = json!({ "_meta": subscription_meta(cx), "notifications": agreed });
     outbox.push(|out| encode::call(out, None, method::ACKNOWLEDGED, &params));
-    Ok(tasks)
+    Ok(feed)
 }
 
 pub(crate) fn subscription_meta(cx: &Context) -> JsonObject {

@@ -113,12 +113,22 @@ pub fn client_capabilities(
 /// `id` must be unique: 2025-11-25 names each URL question.
 pub fn question(revision: Revision, question: &Question, id: &str) -> Result<Value, String> {
     let mut params = json!(question.params());
+    question_params(revision, question, id, &mut params).map(|()| params)
+}
+
+/// The same, for `params` as another server wrote them.
+pub fn question_params(
+    revision: Revision,
+    question: &Question,
+    id: &str,
+    params: &mut Value,
+) -> Result<(), String> {
     match question {
         Question::Url(_) if !revision.is_modern() && params.get("elicitationId").is_none() => {
             params["elicitationId"] = id.into();
         }
         Question::Form(_) if revision < V2025_11_25 => {
-            remove(&mut params, "mode");
+            remove(params, "mode");
             let fields = params.pointer_mut("/requestedSchema/properties");
             for (name, field) in fields.and_then(Value::as_object_mut).into_iter().flatten() {
                 form_field(field).ok_or_else(|| {
@@ -128,7 +138,7 @@ pub fn question(revision: Revision, question: &Question, id: &str) -> Result<Val
         }
         Question::Sampling(_) if revision < V2025_11_25 => {
             let mut messages = Vec::new();
-            each(&mut params, "messages", |message| {
+            each(params, "messages", |message| {
                 let role = message["role"].clone();
                 each(message, "content", |block| {
                     content(revision, block);
@@ -139,7 +149,7 @@ pub fn question(revision: Revision, question: &Question, id: &str) -> Result<Val
         }
         _ => {}
     }
-    Ok(params)
+    Ok(())
 }
 
 fn form_field(field: &mut Value) -> Option<()> {

@@ -3,7 +3,7 @@
 use bytestring::ByteString;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize, Serializer, ser::Error as _, ser::SerializeMap};
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use crate::{
     encode::{self, Object},
@@ -53,6 +53,28 @@ impl RawObject {
         self.0.shift_remove(key)
     }
 
+    /// Has `change` edit it as a value. At any depth, what is left as it was keeps its text. A
+    /// member that does not decode is not shown to `change`, and stays.
+    pub fn edit<R>(&mut self, change: impl FnOnce(&mut Value) -> R) -> R {
+        let decode = |(key, json)| Some((key, serde_json::from_str::<Value>(json).ok()?));
+        let before: Value = self.iter().filter_map(decode).collect();
+        let mut after = before.clone();
+        let outcome = change(&mut after);
+        self.patch(&before, &after);
+        outcome
+    }
+
+    fn patch(&mut self, before: &Value, after: &Value) {
+        self.0.retain(|key, _| after.get(key).is_some() || before.get(key).is_none());
+        for (key, after) in after.as_object().into_iter().flatten() {
+            let text = match self.0.get(key).zip(before.get(key)) {
+                Some((text, before)) => patched(text.clone(), before, after),
+                None => after.to_string().into(),
+            };
+            self.0.insert(key.clone(), text);
+        }
+    }
+
     /// Writes every member.
     pub fn write(&self, object: &mut Object<'_>) {
         /// For the members that the caller writes next, so that a large one is not moved again.
@@ -66,6 +88,27 @@ impl RawObject {
             out.extend_from_slice(value.as_bytes());
         }
     }
+}
+
+/// `after` as JSON, with the `text` of `before` wherever the two agree.
+fn patched(text: ByteString, before: &Value, after: &Value) -> ByteString {
+    let merged = match (before, after) {
+        _ if before == after => return text,
+        (Value::Object(_), Value::Object(_)) => RawObject::parse(text).and_then(|mut members| {
+            members.patch(before, after);
+            serde_json::to_string(&members)
+        }),
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
+            serde_json::from_str(&text).map(|items: Vec<&RawValue>| {
+                let each = |(at, item): (usize, &&RawValue)| {
+                    patched(text.slice_ref(item.get()), &old[at], &new[at])
+                };
+                format!("[{}]", Vec::from_iter(items.iter().enumerate().map(each)).join(","))
+            })
+        }
+        _ => serde_json::to_string(after),
+    };
+    merged.unwrap_or_else(|_| after.to_string()).into()
 }
 
 impl Serialize for RawObject {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use rondo_wire::{
-    RpcError, downgrade,
+    RawObject, RpcError, downgrade,
     encode::{self, Object},
     model::CacheHint,
     names::meta,
@@ -14,6 +14,7 @@ use crate::{Context, Reply, dispatch::is_cacheable, reply::Body};
 pub(crate) struct Answer {
     pub(crate) cx: Context,
     pub(crate) result: Result<Reply, RpcError>,
+    error_text: Option<Box<RawObject>>,
 }
 
 impl Answer {
@@ -22,7 +23,8 @@ impl Answer {
         let result = result
             .and_then(|reply| fit(&cx, reply))
             .map_err(|error| error.fit(cx.revision(), cx.params().method()));
-        Self { cx, result }
+        let error_text = result.as_ref().err().and_then(|it| super::relayed::error_text(&cx, it));
+        Self { cx, result, error_text }
     }
 
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
@@ -36,7 +38,12 @@ impl Answer {
         let reply = match &self.result {
             Ok(reply) => reply,
             Err(error) => {
-                encode::error(out, Some(self.cx.id()), error);
+                let mut message = encode::message(out, Some(self.cx.id()));
+                match &self.error_text {
+                    Some(text) => message.value("error", text),
+                    None => message.value("error", error),
+                }
+                message.end();
                 return None;
             }
         };
@@ -75,6 +82,7 @@ impl Answer {
             }
         }
         match &reply.meta {
+            None if reply.body.has_meta() => {}
             None => result.raw("_meta", &self.cx.engine().identity),
             Some(members) => {
                 let mut members = members.clone();
@@ -100,7 +108,7 @@ fn fit(cx: &Context, mut reply: Reply) -> Result<Reply, RpcError> {
         });
     }
     if let Body::Relayed(members, from) = &mut reply.body {
-        super::relayed::fit(members, *from, cx.revision(), cx.params().method());
+        super::relayed::fit(cx, members, *from);
     }
     if reply.body.fits(cx.revision()) {
         return Ok(reply);

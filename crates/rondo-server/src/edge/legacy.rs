@@ -150,7 +150,7 @@ async fn initialize(cx: &Context, session: &Session) -> Result<Reply> {
 }
 
 /// Sends a round's questions as requests, and waits for all their answers.
-async fn ask_directly(cx: &Context, Pause { questions, journal }: &Pause) -> Result<Answers> {
+async fn ask_directly(cx: &Context, Pause { questions, journal, .. }: &Pause) -> Result<Answers> {
     let gather = async {
         if questions.is_empty() {
             tokio::time::sleep(RETRY_DELAY).await;

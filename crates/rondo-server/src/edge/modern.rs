@@ -17,7 +17,12 @@ pub(super) async fn answer(cx: Context) -> Result<Reply, RpcError> {
         Played::Done(reply) => Ok(reply),
         Played::Paused(pause) => {
             let state = cx.engine().sealer.seal(&cx, &pause.journal)?;
-            Ok(Reply::of(Body::Round { questions: pause.questions, state }, None))
+            let Some(mut members) = pause.relayed else {
+                return Ok(Reply::of(Body::Round { questions: pause.questions, state }, None));
+            };
+            members.set("resultType", "input_required");
+            members.set("requestState", &state);
+            Ok(Reply::relayed(members, cx.revision()))
         }
     }
 }

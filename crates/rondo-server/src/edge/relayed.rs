@@ -1,24 +1,46 @@
-//! Fits a result that another server wrote, and keeps the text of all that needs no change.
+//! Fits what another server wrote, and keeps the text of all that needs no change.
 
-use rondo_wire::{RawObject, Revision, downgrade, names::method};
-use serde_json::Value;
+use rondo_wire::{
+    RawObject, Revision, RpcError, downgrade,
+    names::{meta, method},
+};
 
-pub(super) fn fit(members: &mut RawObject, from: Revision, to: Revision, method: &str) {
-    if from <= to || to == Revision::LATEST_HANDSHAKE && fits_last_handshake(members, method) {
-        return;
-    }
-    let decode = |(key, json): (&str, &str)| Some((key.into(), serde_json::from_str(json).ok()?));
-    let before: rondo_wire::JsonObject = members.iter().filter_map(decode).collect();
-    let mut after = Value::Object(before.clone());
-    downgrade::result(to, method, &mut after);
-    for key in before.keys().filter(|key| after.get(key).is_none()) {
-        members.remove(key);
-    }
-    for (key, value) in after.as_object().into_iter().flatten() {
-        if before.get(key) != Some(value) {
-            members.set(key, value);
+use crate::Context;
+
+pub(super) fn fit(cx: &Context, members: &mut RawObject, from: Revision) {
+    let (to, method) = (cx.revision(), cx.params().method());
+    // Only 2026-07-28 names the server in a result.
+    if let Some(mut own) = members.get::<RawObject>("_meta")
+        && own.json(meta::SERVER_INFO).is_some() != to.is_modern()
+    {
+        if own.remove(meta::SERVER_INFO).is_none() {
+            own.set(meta::SERVER_INFO, &cx.engine().server.info);
+        }
+        match own.iter().next() {
+            Some(_) => members.set("_meta", &own),
+            None => drop(members.remove("_meta")),
         }
     }
+    if from > to && !(to == Revision::LATEST_HANDSHAKE && fits_last_handshake(members, method)) {
+        members.edit(|result| downgrade::result(to, method, result));
+    }
+}
+
+impl Context {
+    /// For relays: if the request fails with this error, it is sent as the text that it is, so that
+    /// its numbers stay exact and its unknown members cross.
+    pub fn relay_error(&self, error: RawObject) {
+        self.round().relayed_error = Some(Box::new(error));
+    }
+}
+
+/// The text that `error` came as, with the code that fits the client's revision.
+pub(super) fn error_text(cx: &Context, error: &RpcError) -> Option<Box<RawObject>> {
+    let mut text = cx.round_if_begun()?.relayed_error.take()?;
+    text.set("code", &error.code);
+    (text.get("message").as_ref() == Some(&error.message)
+        && text.get("data").flatten() == error.data)
+        .then_some(text)
 }
 
 /// 2025-11-25 differs only in tools' schemas, and in wanting output as an object with a copy.

@@ -1,6 +1,6 @@
 //! Rounds by hand, for handlers that relay questions or keep their own state.
 
-use rondo_wire::model::Question;
+use rondo_wire::{RawObject, model::Question};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
@@ -15,12 +15,19 @@ use crate::{Context, Result};
 pub struct InputRequired {
     pub(super) questions: Vec<(String, Question)>,
     pub(super) state: Option<Box<RawValue>>,
+    pub(super) relayed: Option<RawObject>,
 }
 
 impl InputRequired {
     /// No questions yet. With none, the client simply calls again.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// A round that another server wrote, for a client of 2026-07-28. All its members but the state
+    /// are sent as the text that they are. Its questions are not checked, and others are not added.
+    pub fn relayed(members: RawObject) -> Self {
+        Self { relayed: Some(members), ..Self::default() }
     }
 
     /// Adds a question, in place of any with the same key.

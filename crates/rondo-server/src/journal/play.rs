@@ -23,6 +23,7 @@ pub(crate) enum Played {
 pub(crate) struct Pause {
     pub(crate) questions: Vec<(String, Question)>,
     pub(crate) journal: Journal,
+    pub(crate) relayed: Option<rondo_wire::RawObject>,
 }
 
 pub(crate) async fn play(cx: &Context) -> Result<Played, RpcError> {
@@ -98,11 +99,12 @@ impl Round {
         let (asked, questions): (Vec<_>, Vec<_>) = self.open.drain(..).unzip();
         let keyed = asked.iter().map(|asked| asked.key.clone()).zip(questions).collect();
         self.journal.asked = asked;
-        InputRequired { questions: keyed, state: self.journal.own.take() }
+        InputRequired { questions: keyed, state: self.journal.own.take(), relayed: None }
     }
 }
 
-fn pause(cx: &Context, InputRequired { mut questions, state }: InputRequired) -> Result<Played> {
+fn pause(cx: &Context, required: InputRequired) -> Result<Played> {
+    let InputRequired { mut questions, state, relayed } = required;
     if cx.params().target().is_none() {
         return Err(Error::new("Only tools, prompts and resources can ask questions"));
     }
@@ -121,7 +123,7 @@ fn pause(cx: &Context, InputRequired { mut questions, state }: InputRequired) ->
         journal.home = server.store.id().into();
         journal.expires = now().saturating_add(server.limits.state_lifetime.as_millis() as u64);
     }
-    Ok(Played::Paused(Box::new(Pause { questions, journal })))
+    Ok(Played::Paused(Box::new(Pause { questions, journal, relayed })))
 }
 
 /// The limit holds wherever the journal lives, so that a tool works for all clients or for none.

@@ -63,6 +63,8 @@ pub(crate) struct Round {
     pub(crate) unsaved: bool,
     /// Nothing goes on but running steps, since the task passes to another process.
     pub(crate) halted: bool,
+    /// See [`Context::relay_error`].
+    pub(crate) relayed_error: Option<Box<rondo_wire::RawObject>>,
     logs: u32,
 }
 
