@@ -1,7 +1,7 @@
 //! Writes the builder call that a function stands for.
 
-use proc_macro2::{TokenStream, TokenTree};
-use quote::{ToTokens, format_ident, quote, quote_spanned};
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote, quote_spanned};
 use syn::{
     Error, Expr, ExprLit, ItemFn, Lit, ReturnType,
     ext::IdentExt,
@@ -73,7 +73,6 @@ fn try_expand(kind: Kind, options: TokenStream, function: TokenStream) -> syn::R
     let handler = quote!(|__cx: ::rondo_mcp::Context, __arguments: #arguments| async move { (#call)#convert });
     // With the span of the return type, an error about that type points at it.
     let entry = quote_spanned!(span=> ::rondo_mcp::#builder::new(#uri #name, #handler));
-    let steps = calls_step(function.block.to_token_stream()).then(|| quote!(.with_steps()));
     let about = format!("The {getter} that the function `{ident}` handles.");
     Ok(quote! {
         #function
@@ -88,21 +87,8 @@ fn try_expand(kind: Kind, options: TokenStream, function: TokenStream) -> syn::R
             #[allow(unused_variables, unused_parens)]
             #visibility fn #getter() -> ::rondo_mcp::#builder {
                 #declaration
-                #entry #description #steps #(#calls)* #(#options)*
+                #entry #description #(#calls)* #(#options)*
             }
-        }
-    })
-}
-
-/// Whether `.step` or `.detach` is in the code. A false alarm costs only a look in the store.
-fn calls_step(code: TokenStream) -> bool {
-    let mut after_dot = false;
-    code.into_iter().any(|token| {
-        let is_dot = matches!(&token, TokenTree::Punct(punct) if punct.as_char() == '.');
-        match (std::mem::replace(&mut after_dot, is_dot), token) {
-            (true, TokenTree::Ident(name)) => name == "step" || name == "detach",
-            (_, TokenTree::Group(group)) => calls_step(group.stream()),
-            _ => false,
         }
     })
 }

@@ -24,7 +24,7 @@ use crate::{
     Caller, Catalog,
     edge::{Handshake, Origin},
     engine::Engine,
-    journal::{Round, StepHabits},
+    journal::Round,
     outbox::CONGESTED,
     sync::Signal,
 };
@@ -41,8 +41,8 @@ pub(crate) struct Call {
     pub(crate) origin: Origin,
     pub(crate) revision: Revision,
     pub(crate) cancel: Signal,
-    /// Those of the entry that handles the call.
-    pub(crate) habits: OnceLock<Arc<StepHabits>>,
+    /// Whether the entry that handles the call is.
+    pub(crate) resumable: AtomicBool,
     answered: AtomicBool,
     capabilities: OnceLock<Box<ClientCapabilities>>,
     round: Mutex<Option<Box<Round>>>,
@@ -86,7 +86,7 @@ impl Context {
             origin,
             revision,
             cancel: Signal::default(),
-            habits: OnceLock::new(),
+            resumable: AtomicBool::new(false),
             answered: AtomicBool::new(false),
             capabilities: OnceLock::new(),
             round: Mutex::new(None),

@@ -217,14 +217,14 @@ async fn a_resent_round_gets_the_recorded_outcomes_on_any_replica() {
 
 #[tokio::test]
 async fn a_replica_that_has_run_no_step_yet_still_refuses_different_answers() {
-    #[tool]
-    async fn erase(cx: &Context) -> Result<&'static str> {
+    async fn erase(cx: Context, _: NoArgs) -> Result<&'static str> {
         if !cx.ask::<Confirm>("confirm", "Sure?").await?.ok {
             return Ok("nothing was erased");
         }
         cx.step("erase", |_| async { Ok(()) }).await.map(|()| "erased")
     }
-    let [a, b] = TestClient::replicas(|| Probe::default().bare().tool(erase::tool())).await;
+    let [a, b] =
+        TestClient::replicas(|| Probe::default().bare().tool(Tool::new("erase", erase))).await;
     let round = Round::call("erase", ()).next(&a).await;
     round.accept("confirm", yes()).send(&a).await.unwrap();
     assert_fails(round.accept("confirm", no()).send(&b).await, -32602, "different answers");

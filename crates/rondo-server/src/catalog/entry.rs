@@ -11,7 +11,6 @@ use crate::{
     Context, Reply, Result,
     arguments::{self, Rules},
     dispatch::Work,
-    journal::StepHabits,
 };
 
 type Handler = Arc<dyn Fn(&Context, &Rules, &str) -> Result<Work, String> + Send + Sync>;
@@ -45,7 +44,7 @@ pub(super) struct Common {
     pub(super) scopes: Vec<String>,
     pub(super) needs: Vec<(TypeId, &'static str)>,
     pub(super) completers: Vec<(String, Completer)>,
-    pub(super) habits: Arc<StepHabits>,
+    pub(super) resumable: bool,
 }
 
 impl Common {
@@ -62,9 +61,9 @@ impl Common {
             let work = handler(cx.clone(), arguments::decode(rules, json)?);
             Ok(Box::pin(async move { into_reply(work.await) }))
         });
-        let (visibility, scopes, needs, completers, habits) = Default::default();
+        let (visibility, scopes, needs, completers, resumable) = Default::default();
         let rules = Rules { schema, primitive: false };
-        Self { rules, handler, visibility, scopes, needs, completers, habits }
+        Self { rules, handler, visibility, scopes, needs, completers, resumable }
     }
 
     pub(super) fn is_visible(&self, cx: &Context) -> bool {
@@ -77,7 +76,7 @@ impl Common {
             return Ok(Box::pin(std::future::ready(Err(lacking.into()))));
         }
         let work = (self.handler)(cx, &self.rules, arguments)?;
-        cx.0.habits.get_or_init(|| self.habits.clone());
+        cx.0.resumable.store(self.resumable, std::sync::atomic::Ordering::Relaxed);
         Ok(work)
     }
 
@@ -187,19 +186,10 @@ macro_rules! described {
                 self
             }
 
-            /// Says that it may run steps, which a replica otherwise learns from the first that it
-            /// runs. Only then does it refuse a resent round whose new answers lead to no step.
-            ///
-            /// `resumable` implies it, and so does a call of `step` in a function with our macros.
-            pub fn with_steps(self) -> Self {
-                self.common.habits.has_steps.store(true, std::sync::atomic::Ordering::Relaxed);
-                self
-            }
-
             /// Says that a step which a crash cut off may run again, with the same idempotency key,
             /// and that a task may go on in another process, from its last finished step.
             pub fn resumable(mut self) -> Self {
-                self.common.habits = std::sync::Arc::new($crate::journal::StepHabits::resumable());
+                self.common.resumable = true;
                 self
             }
         }

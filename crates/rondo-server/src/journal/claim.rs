@@ -8,12 +8,13 @@ use std::{future::poll_fn, sync::atomic::Ordering::Relaxed, task::Poll, time::Du
 
 use parking_lot::Mutex;
 use rondo_wire::RpcError;
+use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use super::{Answer, Fact, Outcome, Round, Slot, Source, Trust, step::StepWork};
 use crate::{
     Context,
-    store::{Draft, Store},
+    store::{Draft, Record, Store, insist},
     token,
 };
 
@@ -87,8 +88,7 @@ enum Acquired {
 
 impl Claim<'_> {
     async fn acquire(&self, may_take_over: bool) -> Result<Acquired, RpcError> {
-        let resumable =
-            may_take_over && self.cx.0.habits.get().is_some_and(|habits| habits.resumable);
+        let resumable = may_take_over && self.cx.0.resumable.load(Relaxed);
         let (mut expected, mut wait) = (None, FIRST_WAIT);
         while !self.cx.is_cancelled() {
             let lease = Some(self.cx.engine().limits().lease);
@@ -135,20 +135,14 @@ impl Claim<'_> {
     /// False means that the claim is no longer ours.
     async fn record(&self, version: u64, outcome: &Outcome) -> bool {
         let data = serde_json::to_string(outcome).unwrap_or_default();
-        let give_up = Instant::now() + self.cx.engine().limits().lease;
-        loop {
-            match self
-                .store
-                .put(&self.key, Some(version), Draft::new(&data, lifetime(self.cx)))
-                .await
-            {
-                Ok(written) => return written.is_some(),
-                Err(_) if Instant::now() < give_up => tokio::time::sleep(LONGEST_WAIT).await,
-                // The step has run, and this arrival knows how. Another would find it interrupted.
-                Err(error) => {
-                    tracing::warn!(%error, "the outcome of the {} was not stored", self.slot);
-                    return true;
-                }
+        let write =
+            || self.store.put(&self.key, Some(version), Draft::new(&data, lifetime(self.cx)));
+        match insist(self.cx.engine().limits().lease, write).await {
+            Ok(written) => written.is_some(),
+            // The step has run, and this arrival knows how. Another would find it interrupted.
+            Err(error) => {
+                tracing::warn!(%error, "the outcome of the {} was not stored", self.slot);
+                true
             }
         }
     }
@@ -166,30 +160,48 @@ fn lifetime(cx: &Context) -> Duration {
     cx.round().journal.remaining() + cx.engine().limits().state_lifetime
 }
 
+/// An answer that the store does not hold the call to yet.
+struct Pin {
+    key: String,
+    question: String,
+    json: Box<RawValue>,
+}
+
+impl Pin {
+    fn digest(&self) -> String {
+        token::digest(&[self.question.as_bytes(), &token::canonical(self.json.get())])
+    }
+
+    fn check(&self, stored: Option<Record>) -> Result<(), RpcError> {
+        if stored.is_none_or(|pinned| pinned.data == self.digest()) {
+            return Ok(());
+        }
+        Err(RpcError::invalid_params(
+            "This round was already sent with different answers, and steps have run on those",
+        ))
+    }
+}
+
 impl Round {
-    /// The store's key and value for each answer that the store does not hold the call to yet.
-    fn unpinned(&self) -> Vec<(String, String)> {
-        let pin = |Answer { key, question, json, .. }: &Answer| {
-            let digest = token::digest(&[question.as_bytes(), &token::canonical(json.get())]);
-            (
-                format!("answer/{}", token::digest(&[self.journal.id.as_bytes(), key.as_bytes()])),
-                digest,
-            )
-        };
-        let answers =
-            self.journal.entries.iter().skip(self.pinned).filter_map(|entry| match &entry.fact {
-                Fact::Answer(answer) if answer.trust == Trust::Asked => Some(pin(answer)),
-                _ => None,
-            });
-        answers.collect()
+    fn unpinned(&self) -> Vec<Pin> {
+        let pins = self.journal.entries.iter().skip(self.pinned).filter_map(|entry| {
+            let Fact::Answer(Answer { key, question, json, trust: Trust::Asked }) = &entry.fact
+            else {
+                return None;
+            };
+            let name = token::digest(&[self.journal.id.as_bytes(), key.as_bytes()]);
+            Some(Pin {
+                key: format!("answer/{name}"),
+                question: question.clone(),
+                json: json.clone(),
+            })
+        });
+        pins.collect()
     }
 
     /// Whether an earlier arrival of this round may have run steps on other answers.
     pub(super) fn may_contradict(&self, cx: &Context) -> bool {
-        self.source == Source::Sealed
-            && (self.journal.has_steps()
-                || cx.0.habits.get().is_some_and(|habits| habits.has_steps.load(Relaxed)))
-            && self.journal.home == cx.engine().server.store.id()
+        self.source == Source::Sealed && self.journal.home == cx.engine().server.store.id()
     }
 }
 
@@ -199,9 +211,9 @@ async fn pin_answers(cx: &Context) -> Result<(), RpcError> {
         let round = cx.round();
         (round.unpinned(), round.journal.entries.len())
     };
-    for (key, digest) in &unpinned {
-        if store.put(key, None, Draft::new(digest, lifetime(cx))).await?.is_none() {
-            check_answer(&**store, key, digest).await?;
+    for pin in unpinned {
+        if store.put(&pin.key, None, Draft::new(&pin.digest(), lifetime(cx))).await?.is_none() {
+            pin.check(store.get(&pin.key).await?)?;
         }
     }
     let mut round = cx.round();
@@ -218,17 +230,13 @@ async fn pin_answers(cx: &Context) -> Result<(), RpcError> {
 /// Refuses a round that ran no step, if an earlier arrival ran some on other answers.
 pub(super) async fn check_answers(cx: &Context) -> Result<(), RpcError> {
     let unpinned = cx.round().unpinned();
-    for (key, digest) in unpinned {
-        check_answer(&*cx.engine().server.store, &key, &digest).await?;
+    let has_steps = || cx.0.resumable.load(Relaxed) || cx.round().journal.has_steps();
+    for pin in unpinned {
+        match cx.engine().server.store.get(&pin.key).await {
+            // A handler that only asks must not depend on the store.
+            Err(_) if !has_steps() => break,
+            stored => pin.check(stored?)?,
+        }
     }
     Ok(())
-}
-
-async fn check_answer(store: &dyn Store, key: &str, digest: &str) -> Result<(), RpcError> {
-    match store.get(key).await? {
-        Some(pinned) if pinned.data != digest => Err(RpcError::invalid_params(
-            "This round was already sent with different answers, and steps have run on those",
-        )),
-        _ => Ok(()),
-    }
 }

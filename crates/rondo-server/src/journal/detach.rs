@@ -92,9 +92,7 @@ impl Journal {
 /// Ends a round that has reached `detach`, with the task's handle.
 pub(super) async fn make_task(cx: &Context) -> Result<Reply> {
     cx.round().choose(true);
-    let (habits, source) = (cx.0.habits.get(), cx.round().source);
-    if source == Source::Sealed {
-        habits.inspect(|habits| habits.has_steps.store(true, Relaxed));
+    if cx.round().source == Source::Sealed {
         claim::prepare(cx, &FIRST).await?;
     }
     let detached = {
@@ -111,7 +109,7 @@ pub(super) async fn make_task(cx: &Context) -> Result<Reply> {
             ),
             journal: journal.to_json(),
             answers,
-            resumable: habits.is_some_and(|habits| habits.resumable),
+            resumable: cx.0.resumable.load(Relaxed),
             repeatable_for: journal.remaining(),
         }
     };

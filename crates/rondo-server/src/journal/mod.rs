@@ -25,7 +25,6 @@ pub(crate) use round::{Answers, Round, Source};
 pub(crate) use seal::Sealer;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-pub(crate) use step::StepHabits;
 
 use crate::error::Failure;
 

@@ -1,29 +1,12 @@
 //! Steps: work that runs once, however often its handler does.
 
-use std::{
-    future::pending,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::future::pending;
 
 use rondo_wire::RpcError;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Fact, Outcome, Slot, Source, claim, round::OnDrop};
 use crate::{BoxFuture, Context, Error, Result, error::Failure, token};
-
-/// What is known of the steps of one tool, prompt or resource.
-#[derive(Default)]
-pub(crate) struct StepHabits {
-    pub(super) resumable: bool,
-    /// Whether it says that it has steps, or has run one in this process.
-    pub(crate) has_steps: AtomicBool,
-}
-
-impl StepHabits {
-    pub(crate) fn resumable() -> Self {
-        Self { resumable: true, has_steps: AtomicBool::new(true) }
-    }
-}
 
 /// Runs the author's closure with the idempotency key.
 pub(super) type StepWork<'a> = Box<dyn FnOnce(String) -> BoxFuture<'a, Outcome> + Send + 'a>;
@@ -80,9 +63,6 @@ impl Context {
             })
         };
         let Some((key, source)) = begun else { return pending().await };
-        if let Some(habits) = self.0.habits.get() {
-            habits.has_steps.store(true, Relaxed);
-        }
         let end = |outcome: Option<Outcome>| {
             let mut round = self.round();
             round.running_steps -= 1;
