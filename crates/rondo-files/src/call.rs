@@ -63,6 +63,10 @@ where
         let call = Call::of(&cx).await?;
         cx.blocking(move |_| run(&call, arguments)).await
     });
+    read_only(tool, title)
+}
+
+pub(crate) fn read_only(tool: Tool, title: &str) -> Tool {
     tool.title(title).read_only(true).open_world(false)
 }
 

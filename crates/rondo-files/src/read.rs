@@ -1,14 +1,14 @@
 //! The tools that read files.
 
 use rondo_mcp::{
-    Result, Tool, json,
+    Context, Result, Tool, json,
     model::{Content, ResourceContents, ToolResult},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    call::{Call, reading},
+    call::{Call, read_only, reading},
     output::{Text, cut_note},
 };
 
@@ -24,35 +24,24 @@ struct ReadText {
 }
 
 pub(crate) fn text_tool() -> Tool {
-    reading("read_text_file", "Read Text File", read_text).description(
+    read_only(Tool::new("read_text_file", read_text), "Read Text File").description(
         "Read a text file, whole or its first or last lines. A relative path starts in the first \
          allowed directory. For a file that is not text, use read_media_file.",
     )
 }
 
-fn read_text(call: &Call, ReadText { path, tail, head, offset }: ReadText) -> Result<Text> {
+async fn read_text(cx: Context, ReadText { path, tail, head, offset }: ReadText) -> Result<Text> {
     let [head, tail] = [head, tail].map(|lines| lines.filter(|lines| *lines > 0));
     if tail.is_some() && (head.is_some() || offset.is_some()) {
         return Err("`tail` cannot be combined with `head` or `offset`".into());
     }
-    let (file, limit) = (call.find(&path)?, call.result_bytes);
+    let call = Call::of(&cx).await?;
     if let Some(wanted) = tail {
-        let start = file.facts()?.size.saturating_sub(limit as u64);
-        let excerpt = file.read_excerpt(start, limit)?;
-        let text = with_line_feeds(excerpt.text);
-        let mut lines: Vec<_> = text.lines().rev().take(wanted.saturating_add(1)).collect();
-        // Only a line end before them shows that the lines are whole.
-        let cut = (excerpt.follows_text && lines.len() <= wanted).then(|| {
-            format!(
-                "Cut at the limit of {limit} bytes: this starts near byte {start}. For what is \
-                 before it, call again with a smaller \"offset\" and no \"tail\""
-            )
-        });
-        lines.truncate(wanted);
-        lines.reverse();
-        return Ok(Text { content: lines.join("\n"), cut });
+        return cx.blocking(move |_| read_tail(&call, &path, wanted)).await;
     }
-    let excerpt = file.read_excerpt(offset.unwrap_or(0), limit)?;
+    let limit = call.result_bytes;
+    let excerpt = call.folders.read_excerpt(&cx, path, offset.unwrap_or(0), limit).await;
+    let excerpt = excerpt.map_err(|error| call.explain(error))?;
     let cut = excerpt.next.map(|next| cut_note(&format!("{limit} bytes"), next));
     let Some(wanted) = head else { return Ok(Text { content: excerpt.text, cut }) };
     let text = with_line_feeds(excerpt.text);
@@ -60,6 +49,24 @@ fn read_text(call: &Call, ReadText { path, tail, head, offset }: ReadText) -> Re
         content: text.lines().take(wanted).collect::<Vec<_>>().join("\n"),
         cut: cut.filter(|_| text.matches('\n').nth(wanted - 1).is_none()),
     })
+}
+
+fn read_tail(call: &Call, path: &str, wanted: usize) -> Result<Text> {
+    let (file, limit) = (call.find(path)?, call.result_bytes);
+    let start = file.facts()?.size.saturating_sub(limit as u64);
+    let excerpt = file.read_excerpt(start, limit)?;
+    let text = with_line_feeds(excerpt.text);
+    let mut lines: Vec<_> = text.lines().rev().take(wanted.saturating_add(1)).collect();
+    // Only a line end before them shows that the lines are whole.
+    let cut = (excerpt.follows_text && lines.len() <= wanted).then(|| {
+        format!(
+            "Cut at the limit of {limit} bytes: this starts near byte {start}. For what is \
+             before it, call again with a smaller \"offset\" and no \"tail\""
+        )
+    });
+    lines.truncate(wanted);
+    lines.reverse();
+    Ok(Text { content: lines.join("\n"), cut })
 }
 
 /// Some Mac programs end lines with a carriage return alone.

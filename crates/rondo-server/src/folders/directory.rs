@@ -1,18 +1,19 @@
 //! An open directory, and which of its names are served.
 
 use std::{
-    fs, io,
+    io,
     path::{MAIN_SEPARATOR, Path},
     sync::Arc,
+    time::SystemTime,
 };
 
-use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
-use cap_std::fs::{Dir, FileType, OpenOptions};
+use cap_std::fs::FileType;
 use unicode_normalization::UnicodeNormalization;
 
 use super::{
     Entry, Folder, Folders, Problem,
-    ignores::{self, IGNORE_FILE, REPOSITORY, Rules},
+    ignores::{IGNORE_FILE, REPOSITORY, Rules, exclude_file},
+    platform::{Handle, OpenFile},
 };
 
 /// Each level of a walk holds a handle, so depth is limited.
@@ -20,29 +21,32 @@ const DEEPEST: usize = 128;
 
 pub(super) struct Directory {
     pub(super) folders: Folders,
-    pub(super) handle: Arc<Dir>,
+    pub(super) handle: Handle,
     /// Its real path, ending with a separator.
     pub(super) path: String,
     rules: Rules,
     depth: usize,
 }
 
-/// The served entries of a directory, sorted by name.
-pub(super) struct Listed {
-    pub(super) entries: Vec<Entry>,
-    /// Whether the directory holds nothing else.
-    pub(super) complete: bool,
+/// What a directory held at one time, served or not.
+#[derive(Debug)]
+pub(super) struct Names {
+    pub(super) sorted: Vec<(String, FileType)>,
+    /// With those that are not Unicode.
+    pub(super) count: usize,
 }
 
 impl Directory {
     pub(super) fn top(folders: &Folders, folder: &Folder) -> io::Result<Arc<Self>> {
-        let rules = match folders.ignored {
-            true => Rules::default(),
-            false => folder.outer.rules(&folders.opened.compiled)?,
-        };
-        let path = format!("{}{MAIN_SEPARATOR}", folder.path.trim_end_matches(MAIN_SEPARATOR));
-        Self { folders: folders.clone(), handle: folder.handle.clone(), path, rules, depth: 0 }
-            .with_own_rules()
+        let handle = if folders.hurried { folder.handle.hurried()? } else { folder.handle.clone() };
+        let path = folder.path.trim_end_matches(MAIN_SEPARATOR);
+        let path = format!("{path}{MAIN_SEPARATOR}");
+        let mut top =
+            Self { folders: folders.clone(), handle, path, rules: Rules::default(), depth: 0 };
+        for (file, base) in folder.outer_rules.iter().filter(|_| !folders.ignored) {
+            top.add_rules(top.handle.open_unconfined(file)?, *base)?;
+        }
+        top.with_own_rules()
     }
 
     /// Opens a subdirectory, unless it has become a link.
@@ -53,26 +57,38 @@ impl Directory {
         }
         Self {
             folders: self.folders.clone(),
-            handle: Arc::new(self.handle.open_dir_nofollow(name)?),
-            path: format!("{}{name}{MAIN_SEPARATOR}", self.path),
+            handle: self.handle.enter(name)?,
+            path: [&self.path, name, std::path::MAIN_SEPARATOR_STR].concat(),
             rules: self.rules.clone(),
             depth: self.depth + 1,
         }
         .with_own_rules()
     }
 
+    /// Opens `name` if it is a served directory, and that can be had without looking it up first.
+    pub(super) fn enter_directly(&self, name: &str) -> Option<Arc<Self>> {
+        let may = self.serves(&[&self.path, name].concat(), true) && self.handle.is_literal();
+        may.then(|| self.enter(name).ok())?
+    }
+
     fn with_own_rules(mut self) -> io::Result<Arc<Self>> {
         if !self.folders.ignored {
-            let (base, compiled) = (self.path.len(), &self.folders.opened.compiled);
-            if self.kind_of(REPOSITORY)?.is_some() {
-                let exclude = ignores::exclude_file(Path::new(&self.path));
-                self.rules.add(ignores::open_if_regular(&exclude)?, base, compiled)?;
+            if self.handle.kind_of(REPOSITORY)?.is_some() {
+                let exclude = exclude_file(Path::new(&self.path), &self.handle)?;
+                self.add_rules(self.handle.open_unconfined(&exclude)?, self.path.len())?;
             }
-            if self.kind_of(IGNORE_FILE)?.is_some_and(|kind| kind.is_file()) {
-                self.rules.add(Some(self.open(IGNORE_FILE)?), base, compiled)?;
+            if self.handle.kind_of(IGNORE_FILE)?.is_some_and(|kind| kind.is_file()) {
+                self.add_rules(self.handle.open(IGNORE_FILE)?, self.path.len())?;
             }
         }
         Ok(Arc::new(self))
+    }
+
+    fn add_rules(&mut self, file: Option<OpenFile>, base: usize) -> io::Result<()> {
+        if let Some(file) = file {
+            self.rules.add(self.folders.opened.compiled.get(&file, self.folders.hurried)?, base);
+        }
+        Ok(())
     }
 
     /// Whether `path` is served, given that its directory is. It may be below this directory.
@@ -83,21 +99,6 @@ impl Directory {
                 || !name.eq_ignore_ascii_case(REPOSITORY) && !self.rules.ignore(path, is_dir))
     }
 
-    /// Opens a file without following a link, or waiting for a pipe.
-    pub(super) fn open(&self, name: &str) -> io::Result<fs::File> {
-        let mut options = OpenOptions::new();
-        options.read(true).follow(FollowSymlinks::No).nonblock(true);
-        Ok(self.handle.open_with(name, &options)?.into_std())
-    }
-
-    pub(super) fn kind_of(&self, name: &str) -> io::Result<Option<FileType>> {
-        match self.handle.symlink_metadata(name) {
-            Ok(metadata) => Ok(Some(metadata.file_type())),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(error),
-        }
-    }
-
     /// Finds a name as the directory stores it, for only that can be held against the rules: a file
     /// system may take another case, Unicode form or short name for it.
     pub(super) fn look_up(&self, name: &str) -> Result<Option<(String, FileType)>, Problem> {
@@ -106,14 +107,27 @@ impl Directory {
         {
             return Err(Problem::NotFound);
         }
-        let kind = self.kind_of(name)?;
+        let kind = self.handle.kind_of(name)?;
+        if self.handle.is_literal() {
+            // A name from a Mac is stored decomposed, and typed composed.
+            if kind.is_none() && !name.is_ascii() {
+                for form in [name.nfc().collect::<String>(), name.nfd().collect()] {
+                    match self.handle.kind_of(&form) {
+                        Err(error) if error.kind() != io::ErrorKind::InvalidFilename => Err(error)?,
+                        Ok(Some(kind)) => return Ok(Some((form, kind))),
+                        _ => {}
+                    }
+                }
+            }
+            return Ok(kind.map(|kind| (name.into(), kind)));
+        }
         if name.is_ascii() && !name.contains('~') {
             let Some(kind) = kind else { return Ok(None) };
             let other_case = match name.contains(|c: char| c.is_ascii_lowercase()) {
                 true => name.to_ascii_uppercase(),
                 false => name.to_ascii_lowercase(),
             };
-            if other_case == name || self.kind_of(&other_case)?.is_none() {
+            if other_case == name || self.handle.kind_of(&other_case)?.is_none() {
                 return Ok(Some((name.into(), kind)));
             }
         }
@@ -122,7 +136,7 @@ impl Directory {
             None => name.nfc().collect(),
         };
         let (wanted, mut alike) = (fold(name), Vec::new());
-        for found in self.names()? {
+        for found in self.unsorted()? {
             let (Some(stored), kind) = found? else { continue };
             if stored == name {
                 return Ok(Some((stored, kind)));
@@ -138,8 +152,8 @@ impl Directory {
     }
 
     /// Everything in the directory. A name that is not Unicode is `None`.
-    fn names(&self) -> io::Result<impl Iterator<Item = io::Result<(Option<String>, FileType)>>> {
-        Ok(self.handle.entries()?.map(|found| {
+    fn unsorted(&self) -> io::Result<impl Iterator<Item = io::Result<(Option<String>, FileType)>>> {
+        Ok(self.handle.patient()?.entries()?.map(|found| {
             let found = found?;
             let mut kind = found.file_type()?;
             if kind == FileType::unknown() {
@@ -149,20 +163,28 @@ impl Directory {
         }))
     }
 
-    pub(super) fn list(self: &Arc<Self>) -> io::Result<Listed> {
-        let (mut entries, mut all) = (Vec::new(), 0);
-        for found in self.names()? {
-            all += 1;
-            let (Some(name), kind) = found? else { continue };
-            let entry = Entry::new(self, &name, kind);
-            if self.serves(&entry.path, kind.is_dir()) {
-                entries.extend(match kind.is_symlink() {
-                    true => entry.followed().ok(),
-                    false => (kind.is_file() || kind.is_dir()).then_some(entry),
-                });
-            }
+    pub(super) fn names(&self) -> io::Result<Names> {
+        let mut names = Names { sorted: Vec::new(), count: 0 };
+        for found in self.unsorted()? {
+            let (name, kind) = found?;
+            names.sorted.extend(name.zip(Some(kind)));
+            names.count += 1;
         }
-        entries.sort_unstable_by(|a, b| a.name().cmp(b.name()));
-        Ok(Listed { complete: entries.len() == all, entries })
+        names.sorted.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        Ok(names)
+    }
+
+    /// When a name last came or went.
+    pub(super) fn modified(&self) -> io::Result<SystemTime> {
+        Ok(self.handle.dir.dir_metadata()?.modified()?.into_std())
+    }
+
+    /// The entry for one of its names, if that is served.
+    pub(super) fn admit(self: &Arc<Self>, (name, kind): &(String, FileType)) -> Option<Entry> {
+        let entry = Entry::new(self, name, *kind);
+        match self.serves(&entry.path, kind.is_dir()) {
+            true if kind.is_symlink() => entry.followed().ok(),
+            served => (served && (kind.is_file() || kind.is_dir())).then_some(entry),
+        }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::{
     fmt, fs,
-    io::Read,
     path::{MAIN_SEPARATOR, Path},
     sync::Arc,
     time::SystemTime,
@@ -10,11 +9,7 @@ use std::{
 
 use cap_std::fs::{FileType, Metadata};
 
-use super::{
-    FileError, Problem,
-    directory::{Directory, Listed},
-    uri,
-};
+use super::{FileError, Problem, directory::Directory, platform::OpenFile, uri};
 
 /// A file or directory that is served. It keeps the directory that holds it open.
 #[derive(Clone)]
@@ -97,6 +92,11 @@ impl Entry {
         self.target.is_some()
     }
 
+    /// Whether a walk enters it.
+    pub(crate) fn is_branch(&self) -> bool {
+        self.kind.is_dir()
+    }
+
     /// The type that its name suggests.
     pub fn mime_type(&self) -> Option<&'static str> {
         match Path::new(self.name()).extension()?.to_str()? {
@@ -121,57 +121,56 @@ impl Entry {
 
     pub(super) fn metadata(&self) -> Result<Metadata, FileError> {
         let name = self.own_name().unwrap_or(".");
-        self.parent.handle.symlink_metadata(name).map_err(|error| self.fail(error))
+        self.parent.handle.dir.symlink_metadata(name).map_err(|error| self.fail(error))
     }
 
     /// Opens it for reading, if it is a regular file.
     pub fn open(&self) -> Result<fs::File, FileError> {
-        self.open_with_size().map(|(file, _)| file)
+        self.open_file().map(|open| open.file)
     }
 
-    pub(super) fn open_with_size(&self) -> Result<(fs::File, u64), FileError> {
+    pub(super) fn open_file(&self) -> Result<OpenFile, FileError> {
+        // Opening a device can have an effect, so the kind is checked before as well as after.
+        if !self.is_file() {
+            let problem = if self.is_dir() { Problem::IsDirectory } else { Problem::NotRegular };
+            return Err(self.fail(problem));
+        }
         let real = self.real();
-        let open = || {
-            // Opening a device can have an effect, so the kind is checked before as well as after.
-            if !self.is_file() {
-                return Err(if self.is_dir() { Problem::IsDirectory } else { Problem::NotRegular });
-            }
-            let file = real.parent.open(real.name())?;
-            let metadata = file.metadata()?;
-            metadata.is_file().then_some((file, metadata.len())).ok_or(Problem::NotRegular)
-        };
-        open().map_err(|problem| self.fail(problem))
+        let file = real.parent.handle.open(real.name()).map_err(|error| self.fail(error))?;
+        file.ok_or_else(|| self.fail(Problem::NotRegular))
     }
 
     /// All its bytes, unless there are more than the limit.
     pub fn read(&self) -> Result<Vec<u8>, FileError> {
-        let (file, size) = self.open_with_size()?;
-        let limit = self.parent.folders.largest_file;
-        let mut bytes = Vec::new();
-        if size <= limit {
-            bytes.reserve_exact(size as usize + 1);
-            let read = file.take(limit.saturating_add(1)).read_to_end(&mut bytes);
-            read.map_err(|error| self.fail(error))?;
+        let (file, limit) = (self.open_file()?, self.parent.folders.largest_file);
+        if file.size <= limit {
+            let bytes = file.read(0, limit.saturating_add(1)).map_err(|error| self.fail(error))?;
+            if bytes.len() as u64 <= limit {
+                return Ok(bytes);
+            }
         }
-        if size.max(bytes.len() as u64) > limit {
-            return Err(self.fail(Problem::TooLarge(limit)));
-        }
-        Ok(bytes)
+        Err(self.fail(Problem::TooLarge(limit)))
     }
 
     /// What this directory serves, in the order of the names' code points.
     pub fn list(&self) -> Result<Vec<Self>, FileError> {
-        self.listed().map(|listed| listed.entries)
+        self.list_and_count().map(|(entries, _)| entries)
     }
 
-    pub(super) fn listed(&self) -> Result<Listed, FileError> {
+    /// Also gives the number of all that the directory holds.
+    pub(super) fn list_and_count(&self) -> Result<(Vec<Self>, usize), FileError> {
+        let directory = self.enter()?;
+        let names = directory.names().map_err(|error| self.fail(error))?;
+        Ok((names.sorted.iter().filter_map(|name| directory.admit(name)).collect(), names.count))
+    }
+
+    pub(super) fn enter(&self) -> Result<Arc<Directory>, FileError> {
         let real = self.real();
-        let directory = match real.own_name() {
-            _ if !self.is_dir() => return Err(self.fail(Problem::NotDirectory)),
-            Some(name) => real.parent.enter(name),
+        match real.own_name() {
+            _ if !self.is_dir() => Err(self.fail(Problem::NotDirectory)),
+            Some(name) => real.parent.enter(name).map_err(|error| self.fail(error)),
             None => Ok(real.parent.clone()),
-        };
-        directory.and_then(|directory| directory.list()).map_err(|error| self.fail(error))
+        }
     }
 
     pub(super) fn real(&self) -> &Self {

@@ -2,14 +2,15 @@
 
 use std::{
     collections::HashMap,
-    fs,
-    io::{self, Read},
+    io,
     path::{MAIN_SEPARATOR, Path, PathBuf},
     sync::Arc,
 };
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 use parking_lot::Mutex;
+
+use super::platform::{Handle, OpenFile, would_wait};
 
 pub(super) const IGNORE_FILE: &str = ".gitignore";
 pub(super) const REPOSITORY: &str = ".git";
@@ -36,24 +37,11 @@ impl Rules {
             .is_some_and(|found| found.is_ignore())
     }
 
-    /// Adds the patterns in `file`, for the directory whose path and separator take `base` bytes.
-    pub(super) fn add(
-        &mut self,
-        file: Option<fs::File>,
-        base: usize,
-        compiled: &Compiled,
-    ) -> io::Result<()> {
-        let Some(file) = file else { return Ok(()) };
-        let mut bytes = Vec::with_capacity(1024);
-        if file.take(LARGEST_IGNORE_FILE + 1).read_to_end(&mut bytes)? as u64 > LARGEST_IGNORE_FILE
-        {
-            return Err(io::Error::other("an ignore file is larger than the limit of 4 MiB"));
-        }
-        let patterns = compiled.get(bytes)?;
+    /// Adds the patterns of the directory whose path and separator take `base` bytes.
+    pub(super) fn add(&mut self, patterns: Arc<Gitignore>, base: usize) {
         if !patterns.is_empty() {
             self.0 = Some(Arc::new(Layer { patterns, base, outer: std::mem::take(self) }));
         }
-        Ok(())
     }
 }
 
@@ -62,9 +50,15 @@ impl Rules {
 pub(super) struct Compiled(Mutex<HashMap<Vec<u8>, Arc<Gitignore>>>);
 
 impl Compiled {
-    fn get(&self, bytes: Vec<u8>) -> io::Result<Arc<Gitignore>> {
+    pub(super) fn get(&self, file: &OpenFile, hurried: bool) -> io::Result<Arc<Gitignore>> {
+        let bytes = file.read(0, LARGEST_IGNORE_FILE + 1)?;
+        if bytes.len() as u64 > LARGEST_IGNORE_FILE {
+            return Err(io::Error::other("an ignore file is larger than the limit of 4 MiB"));
+        }
         if let Some(known) = self.0.lock().get(&bytes) {
             return Ok(known.clone());
+        } else if hurried {
+            return Err(would_wait());
         }
         let mut builder = GitignoreBuilder::new(".");
         for line in encoding_rs::UTF_8.decode(&bytes).0.lines() {
@@ -84,48 +78,35 @@ impl Compiled {
 }
 
 /// The ignore files above a folder that apply in it, weakest first, each with its base.
-pub(super) struct Outer(Vec<(PathBuf, usize)>);
-
-impl Outer {
-    pub(super) fn of(folder: &Path) -> Self {
-        let base = |directory: &Path| {
-            directory.to_string_lossy().trim_end_matches(MAIN_SEPARATOR).len() + 1
-        };
-        let Some(top) = folder.ancestors().find(|above| above.join(REPOSITORY).exists()) else {
-            return Self(Vec::from_iter(gitconfig_excludes_path().zip(Some(base(folder)))));
-        };
-        let above = folder.ancestors().skip(1).take_while(|above| above.starts_with(top));
-        let mut files: Vec<_> = above.map(|above| (above.join(IGNORE_FILE), base(above))).collect();
-        if top != folder {
-            files.push((exclude_file(top), base(top)));
-        }
-        files.extend(gitconfig_excludes_path().zip(Some(base(top))));
-        files.reverse();
-        Self(files)
+pub(super) fn outer_files(folder: &Path, handle: &Handle) -> Vec<(PathBuf, usize)> {
+    let base =
+        |directory: &Path| directory.to_string_lossy().trim_end_matches(MAIN_SEPARATOR).len() + 1;
+    let top = folder.ancestors().find(|above| above.join(REPOSITORY).exists()).unwrap_or(folder);
+    let above = folder.ancestors().skip(1).take_while(|above| above.starts_with(top));
+    let mut files: Vec<_> = above.map(|above| (above.join(IGNORE_FILE), base(above))).collect();
+    if top != folder {
+        files.extend(exclude_file(top, handle).ok().zip(Some(base(top))));
     }
-
-    pub(super) fn rules(&self, compiled: &Compiled) -> io::Result<Rules> {
-        let mut rules = Rules::default();
-        for (path, base) in &self.0 {
-            rules.add(open_if_regular(path)?, *base, compiled)?;
-        }
-        Ok(rules)
-    }
+    files.extend(gitconfig_excludes_path().zip(Some(base(top))));
+    files.reverse();
+    files
 }
 
 /// Where the repository at `top` keeps the patterns that it does not share.
-pub(super) fn exclude_file(top: &Path) -> PathBuf {
+pub(super) fn exclude_file(top: &Path, handle: &Handle) -> io::Result<PathBuf> {
     // In a worktree or a submodule, small files point to the repository.
-    let pointer = |path: &Path| {
-        let text = io::read_to_string(open_if_regular(path).ok()??.take(4096)).ok()?;
-        Some(path.parent()?.join(text.trim_start_matches("gitdir:").trim()))
+    let pointer = |directory: &Path, name| -> io::Result<_> {
+        let file = match handle.open_unconfined(&directory.join(name)) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
+            file => file?,
+        };
+        let text = file.map(|file| file.read(0, 4096)).transpose()?;
+        let text = text.and_then(|text| String::from_utf8(text).ok());
+        Ok(text.map(|text| directory.join(text.trim_start_matches("gitdir:").trim())))
     };
-    let own = top.join(REPOSITORY);
-    let common =
-        pointer(&own).map_or(own, |linked| pointer(&linked.join("commondir")).unwrap_or(linked));
-    common.join("info/exclude")
-}
-
-pub(super) fn open_if_regular(path: &Path) -> io::Result<Option<fs::File>> {
-    path.is_file().then(|| fs::File::open(path)).transpose()
+    let common = match pointer(top, REPOSITORY)? {
+        Some(linked) => pointer(&linked, "commondir")?.unwrap_or(linked),
+        None => top.join(REPOSITORY),
+    };
+    Ok(common.join("info/exclude"))
 }

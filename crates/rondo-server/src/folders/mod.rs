@@ -12,7 +12,7 @@
 //! hidden, ignored by git or behind a link that leaves the folders looks exactly like what does not
 //! exist.
 //!
-//! Everything here blocks. In a handler, use it in [`Context::blocking`](crate::Context::blocking).
+//! What is not `async` here blocks. In a handler, use it in [`Context::blocking`].
 
 mod directory;
 mod entry;
@@ -23,6 +23,7 @@ mod resolve;
 mod resources;
 mod roots;
 mod text;
+mod transfer;
 mod uri;
 mod walk;
 mod watch;
@@ -34,10 +35,10 @@ use std::{
     sync::Arc,
 };
 
-use cap_std::fs::Dir;
 pub use entry::{Entry, Facts};
 pub use error::{FileError, Problem};
-use ignores::{Compiled, Outer};
+use ignores::Compiled;
+use platform::Handle;
 pub use resolve::Place;
 pub use text::{Encoding, Excerpt};
 #[cfg(feature = "skills")]
@@ -45,7 +46,7 @@ pub(crate) use uri::encode_path;
 pub use uri::path_of_uri;
 pub use walk::Walk;
 
-use crate::SetupError;
+use crate::{Context, SetupError};
 
 /// The folders that a server gives access to. It is cheap to clone.
 #[derive(Clone)]
@@ -57,6 +58,8 @@ pub struct Folders {
     ignored: bool,
     roots: bool,
     largest_file: u64,
+    /// Whether to fail rather than wait for the disk. See [`Folders::soon`].
+    hurried: bool,
 }
 
 struct Opened {
@@ -65,11 +68,11 @@ struct Opened {
 }
 
 struct Folder {
-    handle: Arc<Dir>,
+    handle: Handle,
     path: String,
     /// The path as it was given, which may lead through links.
     alias: PathBuf,
-    outer: Outer,
+    outer_rules: Vec<(PathBuf, usize)>,
 }
 
 impl Folders {
@@ -93,6 +96,7 @@ impl Folders {
             ignored: false,
             roots: false,
             largest_file: 8 << 20,
+            hurried: false,
         })
     }
 
@@ -125,6 +129,22 @@ impl Folders {
     pub fn paths(&self) -> &[PathBuf] {
         &self.tops
     }
+
+    /// Runs `read` at once if all that it needs is in memory, and otherwise on another thread.
+    ///
+    /// It must only find and read files, and give every error that it meets. Only the second try,
+    /// which may wait, is believed when it fails.
+    async fn soon<T: Send + 'static>(
+        &self,
+        cx: &Context,
+        read: impl Fn(&Self) -> Result<T, FileError> + Send + 'static,
+    ) -> Result<T, FileError> {
+        if let Ok(found) = read(&Self { hurried: true, ..self.clone() }) {
+            return Ok(found);
+        }
+        let folders = self.clone();
+        cx.blocking(move |_| read(&folders)).await
+    }
 }
 
 impl Folder {
@@ -132,14 +152,15 @@ impl Folder {
         let given = std::path::absolute(resolve::expand_home(given))?;
         let real = dunce::canonicalize(&given)?;
         let path = real.to_str().ok_or_else(|| io::Error::other("its path is not Unicode"))?;
+        let handle = Handle::of_folder(&real)?;
         Ok(Self {
-            handle: Arc::new(Dir::open_ambient_dir(&real, cap_std::ambient_authority())?),
             path: path.into(),
             // Without `..`, a path that leads through a link could name another directory.
             alias: Some(resolve::tidy(&given))
                 .filter(|alias| dunce::canonicalize(alias).is_ok_and(|same| same == real))
                 .unwrap_or_else(|| real.clone()),
-            outer: Outer::of(&real),
+            outer_rules: ignores::outer_files(&real, &handle),
+            handle,
         })
     }
 }

@@ -138,15 +138,22 @@ impl Folders {
         let names = names.ok_or(Problem::NotFound)?;
         let mut directory = Directory::top(self, folder)?;
         for (at, name) in names.iter().enumerate() {
+            let further = &names[at + 1..];
+            if !further.is_empty()
+                && let Some(inner) = directory.enter_directly(name)
+            {
+                directory = inner;
+                continue;
+            }
             let Some((name, kind)) = directory.look_up(name)? else {
                 return Place::vacant(directory, &names[at..]).map(Descent::Arrived);
             };
-            let (entry, further) = (Entry::new(&directory, &name, kind), &names[at + 1..]);
+            let entry = Entry::new(&directory, &name, kind);
             if !directory.serves(&entry.path, kind.is_dir()) {
                 return Err(Problem::NotFound);
             }
             if kind.is_symlink() && (follow_last || !further.is_empty()) {
-                let target = directory.handle.read_link_contents(&name)?;
+                let target = directory.handle.patient()?.read_link_contents(&name)?;
                 let mut next = tidy(&Path::new(&directory.path).join(target));
                 next.extend(further);
                 return Ok(Descent::Redirected(next));

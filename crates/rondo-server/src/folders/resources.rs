@@ -1,14 +1,18 @@
 //! Folders as `file://` resources.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
+use parking_lot::Mutex;
 use rondo_wire::{
     RpcError,
     model::{ResourceContents, ResourceInfo},
     names::method,
 };
 
-use super::{Encoding, Entry, Folders, Problem, path_of_uri, uri, watch::Watching};
+use super::{Encoding, Entry, Folders, Problem, path_of_uri, uri, walk::Bookmark, watch::Watching};
 use crate::{
     Completing, Context, Error, Listing, NoArgs, Resource, ResourceOutput, Result, Server,
     error::Failure,
@@ -51,16 +55,17 @@ fn template(folders: &Folders, top: &Path, watching: &Watching) -> Resource {
     let name = top.file_name().unwrap_or(top.as_os_str()).to_string_lossy();
     let reading = folders.clone();
     let [listing, completing] = [(); 2].map(|()| (folders.clone(), top.to_owned()));
-    let watching = watching.clone();
+    let (watching, bookmark) = (watching.clone(), Arc::<Mutex<Bookmark>>::default());
     Resource::new(template, name, move |cx, NoArgs {}| read(cx, reading.clone()))
         .description(format!("The files in {}", top.display()))
         .list(move |cx, page| {
-            let ((folders, top), watching) = (listing.clone(), watching.clone());
+            let (folders, top) = listing.clone();
+            let (watching, bookmark) = (watching.clone(), bookmark.clone());
             async move {
                 let narrowed = folders.for_call(&cx).await?;
                 // What changes after this list must not slip past a watcher that is still starting.
                 watching.caught_up().await;
-                cx.blocking(move |_| list(&folders, &narrowed, &top, &page)).await
+                cx.blocking(move |_| list(&folders, &narrowed, &top, &page, &bookmark)).await
             }
         })
         .complete("path", move |cx, typed| {
@@ -76,12 +81,16 @@ async fn read(cx: Context, folders: Folders) -> Result<Option<ResourceContents>>
     let uri = cx.target().unwrap_or_default().into_owned();
     let Some(path) = path_of_uri(&uri) else { return Ok(None) };
     let folders = folders.for_call(&cx).await?;
-    let read = cx.blocking(move |_| folders.find(path).and_then(|file| Ok((file.read()?, file))));
+    let read = folders.soon(&cx, move |folders| {
+        let file = folders.find(&path)?;
+        let bytes = file.read()?;
+        Ok(file.labelled(match Encoding::decode(&bytes) {
+            Some(text) => ResourceContents::text(&uri, text),
+            None => ResourceContents::blob(&uri, bytes),
+        }))
+    });
     match read.await {
-        Ok((bytes, file)) => Ok(Some(match Encoding::decode(&bytes) {
-            Some(text) => file.labelled(ResourceContents::text(uri, text)),
-            None => file.labelled(ResourceContents::blob(uri, bytes)),
-        })),
+        Ok(contents) => Ok(Some(contents)),
         Err(error) => match error.problem() {
             Problem::Outside | Problem::NotFound => Ok(None),
             Problem::Io(_) => Err(error.into()),
@@ -110,7 +119,13 @@ impl Entry {
     }
 }
 
-fn list(all: &Folders, seen: &Folders, top: &Path, page: &Listing) -> Result<Vec<ResourceInfo>> {
+fn list(
+    all: &Folders,
+    seen: &Folders,
+    top: &Path,
+    page: &Listing,
+    bookmark: &Mutex<Bookmark>,
+) -> Result<Vec<ResourceInfo>> {
     let after = page.after.as_deref().and_then(path_of_uri);
     // A file is listed once, under the innermost folder and the outermost root that hold it.
     let owner = |path: &Path| all.paths().iter().filter(|top| path.starts_with(top)).max().cloned();
@@ -118,17 +133,18 @@ fn list(all: &Folders, seen: &Folders, top: &Path, page: &Listing) -> Result<Vec
         seen.paths().iter().filter(|start| owner(start).as_deref() == Some(top)).collect();
     starts.sort();
     starts.dedup_by(|inner, outer| inner.starts_with(outer));
-    let mut found = Vec::new();
+    let known = std::mem::take(&mut *bookmark.lock());
+    let (mut found, fresh) = (Vec::new(), Bookmark::default());
     for start in starts {
-        let mut walk = match seen.find(start).and_then(|start| start.walk()) {
+        let (last, known) = match after.as_ref().map(|after| (after, after.strip_prefix(start))) {
+            Some((_, Ok(last))) => (last, &known),
+            Some((after, _)) if after > start => continue,
+            _ => (Path::new(""), &fresh),
+        };
+        let mut walk = match seen.find(start).and_then(|start| start.walk_after(last, known)) {
             Err(error) if error.is_passed_over() => continue,
             walk => walk?,
         };
-        match after.as_ref().map(|after| (after, after.strip_prefix(start))) {
-            Some((_, Ok(last))) => walk.skip_past(last)?,
-            Some((after, _)) if after > start => continue,
-            _ => {}
-        }
         while found.len() < page.limit
             && let Some(entry) = walk.next().transpose()?
         {
@@ -139,6 +155,10 @@ fn list(all: &Folders, seen: &Folders, top: &Path, page: &Listing) -> Result<Vec
             } else if all.paths().iter().any(|other| other == path) {
                 walk.prune();
             }
+        }
+        if found.len() == page.limit {
+            *bookmark.lock() = walk.bookmark();
+            break;
         }
     }
     Ok(found)

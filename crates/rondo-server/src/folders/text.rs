@@ -1,10 +1,11 @@
 //! Text as people save it.
 
-use std::io::{self, Read, Seek, SeekFrom};
+use std::path::PathBuf;
 
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 
-use super::{Entry, FileError, Problem};
+use super::{Entry, FileError, Folders, Problem};
+use crate::Context;
 
 /// How a file holds its text: as UTF-8, or as its byte order mark says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,26 +66,32 @@ impl Encoding {
     }
 }
 
+impl Folders {
+    /// [`find`](Self::find) and [`Entry::read_excerpt`] for an async handler. It never blocks, and
+    /// needs no other thread for a small file that the system has in memory.
+    pub async fn read_excerpt(
+        &self,
+        cx: &Context,
+        path: impl Into<PathBuf>,
+        start: u64,
+        length: usize,
+    ) -> Result<Excerpt, FileError> {
+        let path = path.into();
+        self.soon(cx, move |folders| folders.find(&path)?.read_excerpt(start, length)).await
+    }
+}
+
 impl Entry {
     /// The text in about `length` bytes from `start` on. It works on a file of any size.
     pub fn read_excerpt(&self, start: u64, length: usize) -> Result<Excerpt, FileError> {
         /// A character has at most this many bytes.
         const SLACK: usize = 4;
-        let (mut file, size) = self.open_with_size()?;
-        let (start, length) = (start.min(size), length.clamp(2 * SLACK, isize::MAX as usize));
-        let mut read = || -> io::Result<_> {
-            let mut bytes = Vec::with_capacity(length.min((size - start) as usize) + SLACK);
-            let mut encoding = None;
-            if start > 0 {
-                file.by_ref().take(SLACK as u64).read_to_end(&mut bytes)?;
-                encoding = Some(Encoding::of(&bytes));
-                bytes.clear();
-                file.seek(SeekFrom::Start(start))?;
-            }
-            file.by_ref().take((length + SLACK) as u64).read_to_end(&mut bytes)?;
-            Ok((encoding.unwrap_or_else(|| Encoding::of(&bytes)), bytes))
-        };
-        let (encoding, bytes) = read().map_err(|error| self.fail(error))?;
+        let file = self.open_file()?;
+        let (start, length) = (start.min(file.size), length.clamp(2 * SLACK, isize::MAX as usize));
+        let read = |at, most: usize| file.read(at, most as u64).map_err(|error| self.fail(error));
+        let bytes = read(start, length + SLACK)?;
+        let encoding =
+            if start == 0 { Encoding::of(&bytes) } else { Encoding::of(&read(0, SLACK)?) };
         let is_boundary = |&at: &usize| {
             bytes.get(at..).is_some_and(|rest| encoding.starts_character(start + at as u64, rest))
         };

@@ -1,23 +1,66 @@
 //! Everything below a directory, in a steady order.
 
-use std::{io, path::Path, vec};
+use std::{collections::HashMap, fmt, io, path::Path, sync::Arc, time::SystemTime};
 
-use super::{Entry, FileError, Problem};
+use super::{
+    Entry, FileError, Problem,
+    directory::{Directory, Names},
+};
 
 /// The entries below a directory: each directory before what it holds, and names in order.
 ///
 /// It enters neither links nor directories that it may not read. See [`Entry::walk`].
-#[derive(Debug)]
 pub struct Walk {
-    levels: Vec<vec::IntoIter<Entry>>,
+    levels: Vec<Level>,
     /// The directory that was just given, to enter next.
     to_enter: Option<Entry>,
 }
 
+struct Level {
+    directory: Arc<Directory>,
+    modified: Option<SystemTime>,
+    names: Arc<Names>,
+    passed: usize,
+}
+
+/// The names in the directories where a walk stopped, by path and time of change. With them the
+/// next page of a list need not read and sort a huge directory again. Rules apply to them afresh.
+#[derive(Default)]
+pub(super) struct Bookmark(HashMap<(String, SystemTime), Arc<Names>>);
+
 impl Entry {
     /// Walks through all that this directory serves. It reads no further than it is asked to.
     pub fn walk(&self) -> Result<Walk, FileError> {
-        Ok(Walk { levels: vec![self.list()?.into_iter()], to_enter: None })
+        self.walk_after(Path::new(""), &Bookmark::default())
+    }
+
+    /// A walk that starts past the relative path `last`, and reads only the directories on its way.
+    pub(super) fn walk_after(&self, last: &Path, known: &Bookmark) -> Result<Walk, FileError> {
+        let mut walk = Walk { levels: vec![Level::of(self, known)?], to_enter: None };
+        for name in last.iter().map(|name| name.to_string_lossy()) {
+            let Some(level) = walk.levels.last_mut() else { break };
+            let names = &level.names.sorted;
+            level.passed = names.partition_point(|(stored, _)| **stored <= *name);
+            let reached = names[..level.passed].last().filter(|(stored, _)| *stored == name);
+            walk.to_enter =
+                reached.and_then(|it| level.directory.admit(it)).filter(Self::is_branch);
+            if !walk.enter(known)? {
+                break;
+            }
+        }
+        Ok(walk)
+    }
+}
+
+impl Level {
+    fn of(entry: &Entry, known: &Bookmark) -> Result<Self, FileError> {
+        let directory = entry.enter()?;
+        let modified = directory.modified().ok();
+        let names = match modified.and_then(|time| known.0.get(&(directory.path.clone(), time))) {
+            Some(names) => names.clone(),
+            None => directory.names().map_err(|error| entry.fail(error))?.into(),
+        };
+        Ok(Self { directory, modified, names, passed: 0 })
     }
 }
 
@@ -32,23 +75,14 @@ impl Walk {
         self.levels.len()
     }
 
-    /// Moves a new walk past the relative path `last`, reading only the directories on its way.
-    pub(super) fn skip_past(&mut self, last: &Path) -> Result<(), FileError> {
-        for name in last.iter().map(|name| name.to_string_lossy()) {
-            let Some(level) = self.levels.last_mut() else { break };
-            let passed = level.as_slice().partition_point(|entry| entry.name() <= &*name);
-            let reached = level.take(passed).last().filter(|entry| entry.name() == name);
-            self.to_enter = reached.filter(|entry| entry.is_dir() && !entry.is_link());
-            if !self.enter()? {
-                break;
-            }
-        }
-        Ok(())
+    pub(super) fn bookmark(self) -> Bookmark {
+        let mark = |it: Level| Some(((it.directory.path.clone(), it.modified?), it.names));
+        Bookmark(self.levels.into_iter().filter_map(mark).collect())
     }
 
-    fn enter(&mut self) -> Result<bool, FileError> {
-        match self.to_enter.take().map(|directory| directory.list()) {
-            Some(Ok(entries)) => self.levels.push(entries.into_iter()),
+    fn enter(&mut self, known: &Bookmark) -> Result<bool, FileError> {
+        match self.to_enter.take().map(|directory| Level::of(&directory, known)) {
+            Some(Ok(level)) => self.levels.push(level),
             Some(Err(error)) if !error.is_passed_over() => return Err(error),
             _ => return Ok(false),
         }
@@ -70,15 +104,26 @@ impl Iterator for Walk {
     type Item = Result<Entry, FileError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        if let Err(error) = self.enter() {
+        if let Err(error) = self.enter(&Bookmark::default()) {
             return Some(Err(error));
         }
         loop {
-            if let Some(entry) = self.levels.last_mut()?.next() {
-                self.to_enter = (entry.is_dir() && !entry.is_link()).then(|| entry.clone());
+            let level = self.levels.last_mut()?;
+            let Some(name) = level.names.sorted.get(level.passed) else {
+                self.levels.pop();
+                continue;
+            };
+            level.passed += 1;
+            if let Some(entry) = level.directory.admit(name) {
+                self.to_enter = entry.is_branch().then(|| entry.clone());
                 return Some(Ok(entry));
             }
-            self.levels.pop();
         }
+    }
+}
+
+impl fmt::Debug for Walk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Walk").field(&self.depth()).finish()
     }
 }

@@ -12,7 +12,8 @@ use super::{
     Entry, FileError, Place, Problem,
     directory::Directory,
     ignores::IGNORE_FILE,
-    platform::{check_writable, copy_access, create_new, rename_new},
+    platform::writing::{check_writable, copy_access, create_new, rename_new},
+    transfer::transfer,
 };
 use crate::token;
 
@@ -20,7 +21,7 @@ impl Place {
     /// Makes a new file. It never replaces one.
     pub fn create_file(&self, bytes: &[u8]) -> Result<(), FileError> {
         let create = || -> Result<(), Problem> {
-            let (name, handle) = (self.vacant_name()?, &*self.directory.handle);
+            let (name, handle) = (self.vacant_name()?, &*self.directory.handle.dir);
             let draft = Draft::write(handle, bytes, None)?;
             rename_new(handle, &draft.name, handle, name)?;
             sync(handle);
@@ -38,7 +39,7 @@ impl Place {
             let mut directory = self.directory.clone();
             for name in &self.missing {
                 check_changeable(&directory, name)?;
-                match directory.handle.create_dir(name) {
+                match directory.handle.dir.create_dir(name) {
                     Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error)?,
                     _ => directory = directory.enter(name)?,
                 }
@@ -66,7 +67,7 @@ impl Entry {
         if real.metadata()?.permissions().readonly() {
             return Err(self.fail(io::Error::other("it is read-only")));
         }
-        check_writable(&real.parent.handle, real.name()).map_err(|error| self.fail(error))
+        check_writable(&real.parent.handle.dir, real.name()).map_err(|error| self.fail(error))
     }
 
     /// Replaces the file's bytes if they are still `old`, and says whether they were.
@@ -76,7 +77,7 @@ impl Entry {
     pub fn replace(&self, old: &[u8], new: &[u8]) -> Result<bool, FileError> {
         self.check_replace()?;
         let real = self.real();
-        let handle = &*real.parent.handle;
+        let handle = &*real.parent.handle.dir;
         let draft =
             Draft::write(handle, new, Some(real.open()?)).map_err(|error| self.fail(error))?;
         // Compared after the slow part, to leave another writer the least time.
@@ -103,28 +104,35 @@ impl Entry {
         // In another place, other rules apply: they could uncover a file, or cover one.
         let mut unchecked = vec![self.clone()];
         while let Some(entry) = unchecked.pop() {
-            if entry.is_dir() && !entry.is_link() {
-                let listed = entry.listed()?;
+            if entry.is_branch() {
+                let (entries, count) = entry.list_and_count()?;
                 let stays_served = |inner: &Self| {
                     let moved = [&to.path, &inner.path[self.path.len()..]].concat();
-                    to.directory.serves(&moved, inner.is_dir() && !inner.is_link())
+                    to.directory.serves(&moved, inner.is_branch())
                 };
-                if !listed.complete || !listed.entries.iter().all(stays_served) {
+                if entries.len() < count || !entries.iter().all(stays_served) {
                     return Err(self.fail(Problem::Protected));
                 }
-                unchecked.extend(listed.entries.into_iter().filter(Self::is_dir));
+                unchecked.extend(entries.into_iter().filter(Self::is_branch));
             }
         }
         Ok(())
     }
 
     /// Moves it, unless something is there, or it is a directory with anything in it that is not
-    /// served both before and after.
+    /// served both before and after. To another file system it is copied, and then removed.
     pub fn move_to(&self, to: &Place) -> Result<(), FileError> {
         self.check_move(to)?;
         let rename = || -> Result<(), Problem> {
-            rename_new(&self.parent.handle, self.name(), &to.directory.handle, to.vacant_name()?)?;
-            sync(&to.directory.handle);
+            let (source, target) = (&self.parent.handle.dir, &to.directory.handle.dir);
+            let (old, new) = (self.name(), to.vacant_name()?);
+            match rename_new(source, old, target, new) {
+                Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+                    transfer(source, old, target, new)?;
+                }
+                renamed => renamed?,
+            }
+            sync(target);
             Ok(())
         };
         rename().map_err(|problem| problem.at(&to.path))
@@ -137,17 +145,20 @@ fn check_changeable(directory: &Directory, name: &str) -> Result<(), Problem> {
     if guards { Err(Problem::Protected) } else { Ok(()) }
 }
 
-/// A file under a hidden name, which is removed unless it has been renamed.
-struct Draft<'a> {
+/// A hidden name. What has it is removed, unless it has been renamed.
+pub(super) struct Draft<'a> {
     directory: &'a Dir,
-    name: String,
+    pub(super) name: String,
 }
 
 impl<'a> Draft<'a> {
+    pub(super) fn new(directory: &'a Dir) -> Self {
+        Self { directory, name: format!(".rondo-{}.tmp", token::random()) }
+    }
+
     fn write(directory: &'a Dir, bytes: &[u8], like: Option<File>) -> io::Result<Self> {
-        let name = format!(".rondo-{}.tmp", token::random());
-        let mut file = create_new(directory, &name, like.is_some())?;
-        let draft = Self { directory, name };
+        let draft = Self::new(directory);
+        let mut file = create_new(directory, draft.name.as_ref(), like.is_some())?;
         file.write_all(bytes)?;
         if let Some(like) = like {
             copy_access(&like, &file)?;
@@ -159,11 +170,12 @@ impl<'a> Draft<'a> {
 
 impl Drop for Draft<'_> {
     fn drop(&mut self) {
-        self.directory.remove_file(&self.name).ok();
+        let Self { directory, name } = &*self;
+        directory.remove_file(name).or_else(|_| directory.remove_dir_all(name)).ok();
     }
 }
 
 /// Makes a rename last through a power cut, on systems that can. It has happened either way.
-fn sync(directory: &Dir) {
+pub(super) fn sync(directory: &Dir) {
     directory.open(".").and_then(|directory| directory.sync_all()).ok();
 }

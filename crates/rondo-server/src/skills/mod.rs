@@ -72,7 +72,7 @@ async fn on_shelf<T: Send + 'static>(
 }
 
 fn list(shelf: &Shelf, Paged { cursor }: Paged) -> Result<Value> {
-    let found = shelf.skills(&after(cursor)?)?.take(PAGE_SKILLS + 1).collect();
+    let found = shelf.skills(after(cursor)?)?.take(PAGE_SKILLS + 1).collect();
     Ok(page(json!(CacheHint::default()), "skills", found, PAGE_SKILLS, |skill| skill.uri()))
 }
 

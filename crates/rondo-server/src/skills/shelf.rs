@@ -1,7 +1,7 @@
 //! From folders to skills, and from `skill://` URIs to files.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
@@ -16,7 +16,7 @@ use rondo_wire::{
 
 use crate::{
     Error, Result,
-    folders::{Encoding, Entry, Folders, encode_path},
+    folders::{Encoding, Entry, FileError, Folders, encode_path},
 };
 
 pub(super) const SCHEME: &str = "skill://";
@@ -50,31 +50,29 @@ impl Shelf {
     pub(super) fn check(&self) -> Result<()> {
         let mut seen = BTreeMap::new();
         for (top, base) in self.folders.paths().iter().zip(&self.bases) {
-            let found = self.instructions_in(top, base)?;
-            if found.is_empty() {
-                let top = top.display();
-                return Err(Error::new(format!(
-                    "there is no {INSTRUCTIONS} in {top}, or it is hidden, ignored by git or behind a link"
-                )));
-            }
-            for item in found {
+            let before = seen.len();
+            for item in self.below(top, base, SCHEME)? {
+                let Some(item) = Some(item?).filter(Item::is_instructions) else { continue };
                 let refuse = |cause| format!("cannot publish {}: {cause}", item.entry.path());
                 self.load(&item).map_err(|error| refuse(error.to_string()))?;
                 if let Some(other) = seen.insert(item.uri.clone(), item.entry.path().to_owned()) {
                     return Err(refuse(format!("{other} has the same URI")).into());
                 }
             }
+            if seen.len() == before {
+                let top = top.display();
+                return Err(Error::new(format!(
+                    "there is no {INSTRUCTIONS} in {top}, or it is hidden, ignored by git or behind a link"
+                )));
+            }
         }
         Ok(())
     }
 
     /// The valid skills whose URIs come after `after`, in order. Each is read when it is reached.
-    pub(super) fn skills(&self, after: &str) -> Result<impl Iterator<Item = Skill> + use<'_>> {
-        let mut all = self.instructions()?;
-        all.retain(|item| *item.uri > *after);
-        Ok(all.into_iter().filter_map(|item| {
-            let warn = |error: &Error| tracing::warn!("{} is left out: {error}", item.entry.path());
-            self.load(&item).inspect_err(warn).ok()
+    pub(super) fn skills(&self, after: String) -> Result<impl Iterator<Item = Skill>> {
+        Ok(self.instructions()?.into_iter().filter(move |uri| *uri > after).filter_map(|uri| {
+            self.skill(&uri).inspect_err(|error| tracing::warn!("{uri} is left out: {error}")).ok()
         }))
     }
 
@@ -97,19 +95,17 @@ impl Shelf {
     }
 
     pub(super) fn resources(&self, after: Option<&str>, most: usize) -> Result<Vec<ResourceInfo>> {
-        let mut files = BTreeMap::new();
-        for skill in self.instructions()? {
-            for file in self.files(&skill).unwrap_or_default() {
-                files.insert(file.uri.clone(), file.describe());
-            }
+        let mut uris = BTreeSet::new();
+        for skill in self.instructions()?.iter().filter_map(|uri| self.item(uri)) {
+            uris.extend(self.files(&skill).unwrap_or_default().into_iter().map(|file| file.uri));
         }
-        let files = files.into_values().filter(|file| Some(&*file.uri) > after);
-        Ok(files.take(most).collect())
+        let uris = uris.iter().filter(|uri| Some(uri.as_str()) > after);
+        Ok(uris.filter_map(|uri| Some(self.item(uri)?.describe())).take(most).collect())
     }
 
     /// What is in a directory of a skill, or in one on the way to skills.
     pub(super) fn children(&self, uri: &str) -> Result<Option<Vec<ResourceInfo>>> {
-        let Some(directory) = self.item(uri).filter(|item| is_branch(&item.entry)) else {
+        let Some(directory) = self.item(uri).filter(|item| item.entry.is_branch()) else {
             return Ok(None);
         };
         let prefix = format!("{}/", directory.uri);
@@ -117,13 +113,13 @@ impl Shelf {
         if self.is_in_skill(&prefix) {
             for entry in directory.entry.list()? {
                 let child = Item { uri: prefix.clone() + &encode_path(entry.name()), entry };
-                if child.entry.is_file() || is_branch(&child.entry) {
+                if child.entry.is_file() || child.entry.is_branch() {
                     children.insert(child.uri.clone(), child.describe());
                 }
             }
         } else {
             for skill in self.instructions()? {
-                let name = skill.uri.strip_prefix(&prefix).and_then(|rest| rest.split('/').next());
+                let name = skill.strip_prefix(&prefix).and_then(|rest| rest.split('/').next());
                 let child = name.and_then(|name| self.item(&format!("{prefix}{name}")));
                 children.extend(child.map(|child| (child.uri.clone(), child.describe())));
             }
@@ -134,23 +130,27 @@ impl Shelf {
         Ok(Some(children.into_values().collect()))
     }
 
-    /// Every `SKILL.md`, in the order of their URIs.
-    fn instructions(&self) -> Result<Vec<Item>> {
-        let mut all = Vec::new();
+    /// The URI of every `SKILL.md`. Their items would each hold a directory open.
+    fn instructions(&self) -> Result<BTreeSet<String>> {
+        let mut all = BTreeSet::new();
         for (top, base) in self.folders.paths().iter().zip(&self.bases) {
-            all.extend(self.instructions_in(top, base)?);
+            for item in self.below(top, base, SCHEME)? {
+                all.extend(Some(item?).filter(Item::is_instructions).map(|item| item.uri));
+            }
         }
-        all.sort_by(|a, b| a.uri.cmp(&b.uri));
-        all.dedup_by(|a, b| a.uri == b.uri);
         Ok(all)
     }
 
-    fn instructions_in(&self, top: &Path, base: &Path) -> Result<Vec<Item>> {
-        let mut found = Vec::new();
-        for entry in self.folders.find(top)?.walk()? {
-            found.extend(Item::under(base, SCHEME, entry?).filter(Item::is_instructions));
-        }
-        Ok(found)
+    /// The files below `top`, where `base` has the URI `base_uri`.
+    fn below(
+        &self,
+        top: &Path,
+        base: &Path,
+        base_uri: &str,
+    ) -> Result<impl Iterator<Item = Result<Item, FileError>>> {
+        let file =
+            move |entry| Item::under(base, base_uri, entry).filter(|item| item.entry.is_file());
+        Ok(self.folders.find(top)?.walk()?.filter_map(move |entry| entry.map(file).transpose()))
     }
 
     fn item(&self, uri: &str) -> Option<Item> {
@@ -174,9 +174,8 @@ impl Shelf {
         let directory = path.parent().unwrap_or(path);
         let root = instructions.uri.trim_end_matches(INSTRUCTIONS);
         let (mut files, mut bytes) = (Vec::new(), 0);
-        for entry in self.folders.find(directory)?.walk()? {
-            let file = Item::under(directory, root, entry?).filter(|item| item.entry.is_file());
-            let Some(file) = file else { continue };
+        for file in self.below(directory, directory, root)? {
+            let file = file?;
             bytes = file.entry.facts()?.size.saturating_add(bytes);
             files.push(file);
             if files.len() > MOST_FILES || bytes > MOST_BYTES {
@@ -202,10 +201,6 @@ impl Shelf {
         }
         Ok(Skill::new(&instructions.uri, fields, Some(files))?)
     }
-}
-
-fn is_branch(entry: &Entry) -> bool {
-    entry.is_dir() && !entry.is_link()
 }
 
 impl Item {

@@ -29,7 +29,7 @@ fn read(file: &[u8]) -> Result<JsonObject, String> {
         match lines.next() {
             None => return Err("has no closing `---`".into()),
             Some(line) if is_fence(line) => break,
-            Some(line) if yaml.len() + line.len() < LONGEST => yaml.extend([line, "\n"]),
+            Some(line) if yaml.len() + line.len() <= LONGEST => yaml.extend([line, "\n"]),
             Some(_) => return Err(format!("is over the limit of {LONGEST} bytes")),
         }
     }

@@ -11,10 +11,7 @@ use std::{
 use notify::{Config, EventHandler, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
 use super::Events;
-use crate::folders::{Folders, ignores::IGNORE_FILE};
-
-/// Watches are scarce, and other programs need some. The shallowest directories get them.
-const MOST_DIRECTORIES: usize = 4096;
+use crate::folders::{Folders, ignores::IGNORE_FILE, platform};
 
 pub(super) struct Tree {
     folders: Folders,
@@ -24,6 +21,8 @@ pub(super) struct Tree {
     listed: BTreeMap<PathBuf, u64>,
     /// The directories of subscribed files.
     also: BTreeSet<PathBuf>,
+    /// How many directories may be listed. The shallowest come first.
+    most: usize,
     begun: bool,
     warned: bool,
 }
@@ -34,7 +33,7 @@ impl Tree {
         let config = Config::default().with_event_kinds(EventKindMask::CORE);
         let watcher = RecommendedWatcher::new(handler, config).ok();
         let (listed, also, begun, warned) = Default::default();
-        Self { folders, watcher, listed, also, begun, warned }
+        Self { folders, watcher, listed, also, most: platform::most_watches(), begun, warned }
     }
 
     /// Watches these directories too, in place of the last such. Gives the ones that are new.
@@ -80,8 +79,8 @@ impl Tree {
         let mut changed = false;
         while let Some((path, deep)) = due.pop_front() {
             let known = self.listed.contains_key(&path);
-            if !known && self.listed.len() >= MOST_DIRECTORIES {
-                self.warn(&format_args!("there are more than {MOST_DIRECTORIES}"));
+            if !known && self.listed.len() >= self.most {
+                self.warn(&format!("there are more than {}", self.most));
                 continue;
             }
             let found =
@@ -94,7 +93,7 @@ impl Tree {
             entries.iter().for_each(|entry| (entry.name(), entry.is_dir()).hash(&mut names));
             changed |= self.listed.insert(path.clone(), names.finish()) != Some(names.finish());
 
-            let inner = entries.iter().filter(|entry| entry.is_dir() && !entry.is_link());
+            let inner = entries.iter().filter(|entry| entry.is_branch());
             let inner: BTreeSet<PathBuf> = inner.map(|entry| entry.path().into()).collect();
             let is_gone = |known: &PathBuf| {
                 known.parent() == Some(&path)

@@ -1,22 +1,22 @@
 //! The parts of writing a file that differ between systems.
 
-use std::{fs::File, io};
+use std::{fs::File, io, path::Path};
 
 use cap_std::fs::{Dir, OpenOptions};
 
 #[cfg(unix)]
-pub(super) fn check_writable(directory: &Dir, name: &str) -> io::Result<()> {
+pub(crate) fn check_writable(directory: &Dir, name: &str) -> io::Result<()> {
     use rustix::fs::{Access, AtFlags, accessat};
     Ok(accessat(directory, name, Access::WRITE_OK, AtFlags::empty())?)
 }
 
 #[cfg(not(unix))]
-pub(super) fn check_writable(_: &Dir, _: &str) -> io::Result<()> {
+pub(crate) fn check_writable(_: &Dir, _: &str) -> io::Result<()> {
     Ok(())
 }
 
 #[cfg_attr(not(unix), expect(unused_variables))]
-pub(super) fn create_new(directory: &Dir, name: &str, private: bool) -> io::Result<File> {
+pub(crate) fn create_new(directory: &Dir, name: &Path, private: bool) -> io::Result<File> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     cap_std::fs::OpenOptionsExt::mode(&mut options, if private { 0o600 } else { 0o666 });
@@ -24,7 +24,7 @@ pub(super) fn create_new(directory: &Dir, name: &str, private: bool) -> io::Resu
 }
 
 /// Gives a new file the owner, permissions and attributes of the one that it will replace.
-pub(super) fn copy_access(old: &File, new: &File) -> io::Result<()> {
+pub(crate) fn copy_access(old: &File, new: &File) -> io::Result<()> {
     let metadata = old.metadata()?;
     #[cfg(unix)]
     {
@@ -51,8 +51,18 @@ pub(super) fn copy_access(old: &File, new: &File) -> io::Result<()> {
     new.set_permissions(metadata.permissions())
 }
 
+#[cfg(unix)]
+pub(crate) fn copy_link(from: &Dir, old: &Path, to: &Dir, new: &Path) -> io::Result<()> {
+    to.symlink_contents(from.read_link_contents(old)?, new)
+}
+
+#[cfg(not(unix))]
+pub(crate) fn copy_link(_: &Dir, _: &Path, _: &Dir, _: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::CrossesDevices.into())
+}
+
 /// A rename that fails if the new name is taken.
-pub(super) fn rename_new(from: &Dir, old: &str, to: &Dir, new: &str) -> io::Result<()> {
+pub(crate) fn rename_new(from: &Dir, old: &str, to: &Dir, new: &str) -> io::Result<()> {
     #[cfg(any(target_os = "linux", target_vendor = "apple"))]
     {
         use rustix::{fs::RenameFlags, io::Errno};
