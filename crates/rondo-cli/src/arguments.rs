@@ -1,8 +1,15 @@
 //! Turns `KEY=VALUE` and its relatives into the arguments of a tool or a prompt.
 
-use std::{fs, io};
+use std::{
+    fs,
+    io::{self, Read},
+};
 
-use rondo_mcp::{JsonObject, Schema, Value, json, serde_json};
+use rondo_mcp::{
+    JsonObject, Schema, Value,
+    folders::{Encoding, Problem},
+    json, serde_json,
+};
 
 use crate::failure::{Failure, Result, closest};
 
@@ -113,16 +120,17 @@ fn check_spelling(schema: &Schema, key: &str) -> Result {
 
 /// The text itself, or that of the file that it names with `@`.
 pub(crate) fn load(value: &str) -> Result<String> {
-    let text = match value.strip_prefix('@') {
+    let mut bytes = Vec::new();
+    let read = match value.strip_prefix('@') {
         None => return Ok(value.into()),
         Some(plain) if plain.starts_with('@') => return Ok(plain.into()),
-        Some("-") => io::read_to_string(io::stdin()),
-        Some(path) => fs::read_to_string(path),
+        Some("-") => io::stdin().read_to_end(&mut bytes),
+        Some(path) => fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
     };
-    let text = text.map_err(|error| {
+    read.map_err(|error| {
         Failure::usage(format!("cannot read {value}: {error}. Write @@ for a plain @."))
     })?;
-    Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).into())
+    Encoding::decode(&bytes).ok_or_else(|| Failure::usage(Problem::NotText.at(value)))
 }
 
 pub(crate) fn parse_json(what: &str, text: &str) -> Result<Value> {

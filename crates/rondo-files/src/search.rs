@@ -24,7 +24,7 @@ pub(crate) fn globs(patterns: impl IntoIterator<Item: AsRef<str>>) -> Result<Glo
     let (mut set, mut bytes) = (GlobSetBuilder::new(), 0);
     for pattern in patterns {
         let pattern = pattern.as_ref().trim_start_matches("./");
-        bytes += pattern.len() + 1;
+        bytes += pattern.len().max(1);
         if bytes > MOST_PATTERN_BYTES || pattern.matches('{').count() > 100 {
             return Err("The patterns are over the limit of 64 KiB, or of 100 `{` in one".into());
         }

@@ -22,6 +22,7 @@ pub(super) fn unix(text: &str) -> String {
 /// `text` with the line ends that `model` mostly has, if it has any.
 pub(super) fn with_line_ends_of(model: &str, text: &str) -> String {
     match (model.matches("\r\n").count(), model.matches('\n').count()) {
+        (_, 0) if model.contains('\r') => unix(text).replace('\n', "\r"),
         (_, 0) => text.into(),
         (windows, all) if 2 * windows > all => unix(text).replace('\n', "\r\n"),
         _ => unix(text),
@@ -33,11 +34,11 @@ pub(super) fn apply(mut text: String, edits: &[Edit], cx: &Context) -> Result<St
         if cx.is_cancelled() {
             return Err("The call was cancelled".into());
         }
-        let (range, new) = locate(&unix(&text), &unix(&edit.old_text), unix(&edit.new_text))
-            .map_err(|cause| {
-                let quoted = &edit.old_text[..edit.old_text.floor_char_boundary(200)];
-                format!("Nothing was changed: the `oldText` of edit {number}, {quoted:?}, {cause}")
-            })?;
+        let old = unix(&with_line_ends_of(&text, &edit.old_text));
+        let (range, new) = locate(&unix(&text), &old, unix(&edit.new_text)).map_err(|cause| {
+            let quoted = &edit.old_text[..edit.old_text.floor_char_boundary(200)];
+            format!("Nothing was changed: the `oldText` of edit {number}, {quoted:?}, {cause}")
+        })?;
         let [start, end] = [range.start, range.end].map(|at| with_returns(&text, at));
         text.replace_range(start..end, &with_line_ends_of(&text, &new));
     }
