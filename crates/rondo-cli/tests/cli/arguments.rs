@@ -29,6 +29,11 @@ fn values_and_whole_arguments_come_from_json_files_and_standard_input() {
     let at = format!("@{}", file.display());
     assert_eq!(call(&[&format!("s={at}")]).json(), json!({ "s": "{\"n\": 1}\r\n" }));
     assert_eq!(call(&[&at, "s=x"]).json(), json!({ "n": 1, "s": "x" }));
+    // As Windows PowerShell saves.
+    fs::write(&file, b"\xff\xfe\xe9\0").unwrap();
+    assert_eq!(call(&[&format!("s={at}")]).json(), json!({ "s": "é" }));
+    fs::write(&file, b"\xe9").unwrap();
+    call(&[&format!("s={at}")]).fails(2, "in.json\" is not text");
     assert_eq!(call(&[r#"{"n":"5"}"#]).json(), json!({ "n": "5" }));
 
     let mut command = Server::unruly().command(&["call", "arguments", "-"]);

@@ -23,6 +23,7 @@ mod replicas;
 mod revisions;
 mod schemas;
 mod sealing;
+mod skills;
 mod soak;
 mod steps;
 mod streamable;

@@ -1,6 +1,7 @@
 //! `rondo serve`, on real folders.
 
 mod approval;
+mod cached;
 mod confinement;
 mod differential;
 mod limits;
@@ -10,6 +11,7 @@ mod races;
 mod reading;
 mod roots;
 mod searching;
+mod skill_limits;
 mod skills;
 mod writing;
 

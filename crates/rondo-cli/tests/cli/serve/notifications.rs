@@ -63,15 +63,19 @@ async fn what_is_not_served_causes_no_notification() {
 }
 
 #[tokio::test]
-async fn more_directories_than_watches_do_not_stop_the_server() {
-    let folder = Folder::with(&[("z/deep/last", "")]);
-    (0..4200).for_each(|n| fs::create_dir(folder.at(&n.to_string())).unwrap());
+async fn directories_are_watched_up_to_the_limit_and_subscribed_files_beyond_it() {
+    let system = fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").unwrap_or_default();
+    let limit = (system.trim().parse().unwrap_or(0) / 8).clamp(4096, 16_384);
+    // With the folder itself, `z/last` is the last to get a watch.
+    let folder = Folder::with(&[("z/last/past/old", "")]);
+    (3..limit).for_each(|n| fs::create_dir(folder.at(&n.to_string())).unwrap());
     let served = folder.serve(&[]).await;
-    let uri = folder.uri("z/deep/later");
+    let uri = folder.uri("z/last/past/new");
     let mut changes = subscribe(&served, std::slice::from_ref(&uri)).await;
-    folder.write("z/deep/later", "found by polling");
-    until(&mut changes, Change::Resource(uri)).await;
-    folder.write("top", "watched");
+    folder.write("z/last/past/new", "found by polling");
+    // A change to the list would have come first.
+    assert_eq!(next(&mut changes).await, Change::Resource(uri));
+    folder.write("z/last/new", "watched");
     until(&mut changes, Change::Resources).await;
-    assert_eq!(served.text("read_text_file", json!({ "path": "top" })).await, "watched");
+    assert_eq!(served.text("read_text_file", json!({ "path": "z/last/new" })).await, "watched");
 }

@@ -76,6 +76,39 @@ async fn a_long_list_of_resources_comes_in_pages_with_each_file_once() {
     assert_eq!(folder.serve(&[]).await.resource_names().await, names);
 }
 
+#[tokio::test]
+async fn a_later_page_has_the_files_and_the_rules_of_its_own_time() {
+    let folder = Folder::with(&[(".gitignore", "")]);
+    (0..1003).for_each(|n| folder.write(&format!("flat/{n:04}"), ""));
+    let client = folder.serve(&[]).await.client;
+    let page = async |params| -> Value {
+        client.request("resources/list", params).fresh().await.unwrap().decode().unwrap()
+    };
+    for (file, text, last) in [(".gitignore", "1002", "flat/1001"), ("flat/new", "", "flat/new")] {
+        let cursor = page(json!({})).await["nextCursor"].take();
+        folder.write(file, text);
+        let second = page(json!({ "cursor": cursor })).await;
+        let files = second["resources"].as_array().unwrap();
+        assert_eq!([&files[0]["name"], &files.last().unwrap()["name"]], ["flat/1000", last]);
+    }
+}
+
+#[tokio::test]
+async fn a_name_is_found_in_either_unicode_form_but_the_rules_hold_for_the_stored_one() {
+    let folder = Folder::with(&[
+        (".gitignore", "prive\u{301}\n"),
+        ("prive\u{301}/a", "secret"),
+        ("cafe\u{301}/thé~1", "text"),
+    ]);
+    let served = folder.serve(&[]).await;
+    for path in ["café/thé~1", "cafe\u{301}/the\u{301}~1"] {
+        assert_eq!(served.text("read_text_file", json!({ "path": path })).await, "text");
+    }
+    for path in ["privé/a", "prive\u{301}/a", "cafe/thé~1"] {
+        served.fails("read_text_file", json!({ "path": path }), "not served").await;
+    }
+}
+
 /// Follows the notes on cut results, and gives the content of each.
 pub(super) async fn pages(served: &Served, tool: &str, mut arguments: Value) -> Vec<String> {
     let mut pages = Vec::new();

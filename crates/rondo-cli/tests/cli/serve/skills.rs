@@ -1,5 +1,7 @@
+use std::fs;
+
 use rondo_mcp::{
-    Revision, RpcError,
+    Revision, RpcError, Value,
     client::{Client, Error},
     json,
 };
@@ -148,4 +150,52 @@ fn a_bad_skill_stops_the_start_and_is_named() {
         let folder = Folder::with(&[(file, text)]);
         run(rondo(&["serve", "--skills"]).arg(&folder.path)).fails(2, cause);
     }
+}
+
+#[tokio::test]
+async fn the_declaration_and_the_results_have_what_the_extension_requires() {
+    let folder = with_skills();
+    let client = folder.serve(&["--skills", "skills"]).await.client;
+    let declared = json!(client.server().capabilities);
+    assert!(declared["resources"].is_object());
+    assert_eq!(declared["extensions"]["io.modelcontextprotocol/skills"]["directoryRead"], true);
+    let ask = async |method, params| -> Value {
+        let result: Value = client.request(method, params).await.unwrap().decode().unwrap();
+        assert_eq!(result["resultType"], "complete");
+        result
+    };
+    let listed = ask("skills/list", json!({})).await;
+    let got = ask("skills/get", json!({ "uri": "skill://acme/refunds/SKILL.md" })).await;
+    for result in [&listed, &got] {
+        assert!(result["ttlMs"].is_u64() && result["cacheScope"].is_string(), "{result}");
+    }
+    let files = got["skill"]["resources"].as_array().unwrap().iter();
+    let files: Vec<_> = files.map(|file| file["uri"].as_str().unwrap()).collect();
+    let all = ["SKILL.md", "forms/%C3%A9%201.md", "inner/SKILL.md", "logo.png"];
+    assert_eq!(files, all.map(|file| format!("skill://acme/refunds/{file}")));
+
+    fs::create_dir(folder.at("skills/wide/empty")).unwrap();
+    let empty = ask("resources/directory/read", json!({ "uri": "skill://wide/empty" })).await;
+    assert_eq!(empty["resources"], json!([]));
+    (0..1001).for_each(|n| folder.write(&format!("skills/wide/empty/{n}"), ""));
+    assert_eq!(client.read_directory("skill://wide/empty").await.unwrap().len(), 1001);
+
+    for (method, uri) in [
+        ("skills/get", "skill://acme/refunds"),
+        ("skills/get", "skill://acme/refunds/logo.png"),
+        ("resources/directory/read", "skill://acme/refunds/SKILL.md"),
+        ("resources/read", "skill://acme/refunds/missing"),
+    ] {
+        let error = client.request(method, json!({ "uri": uri })).await.unwrap_err();
+        assert!(matches!(error, Error::Rpc(it) if it.code == RpcError::INVALID_PARAMS), "{uri}");
+    }
+}
+
+#[tokio::test]
+async fn a_fault_of_the_server_is_an_internal_error() {
+    let folder = Folder::with(&[("a/SKILL.md", &instructions("a"))]);
+    let client = folder.serve(&["--skills", "."]).await.client;
+    folder.write("a/.gitignore", "#".repeat(5 << 20));
+    let error = client.skills().await.unwrap_err();
+    assert!(matches!(&error, Error::Rpc(it) if it.code == RpcError::INTERNAL_ERROR), "{error}");
 }

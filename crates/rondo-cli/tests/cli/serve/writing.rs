@@ -14,11 +14,12 @@ const ALWAYS: &[&str] = &["--write=always"];
 async fn writes_keep_the_encoding_line_ends_and_permissions() {
     let folder = Folder::with(&[]);
     let served = folder.serve(ALWAYS).await;
-    let forms: [fn(&str) -> Vec<u8>; 5] = [
+    let forms: [fn(&str) -> Vec<u8>; 6] = [
         |text| text.into(),
         |text| format!("\u{feff}{text}").into(),
         |text| text.replace('\n', "\r\n").into(),
         |text| utf16(&text.replace('\n', "\r\n"), u16::to_le_bytes),
+        |text| text.replace('\n', "\r").into(),
         |text| utf16(text, u16::to_be_bytes),
     ];
     let path = folder.at("é.sh");
@@ -195,4 +196,36 @@ async fn bytes_that_only_begin_like_a_byte_order_mark_are_replaced_with_plain_te
     let write = json!({ "path": "file", "content": "plain" });
     folder.serve(ALWAYS).await.text("write_file", write).await;
     assert_eq!(folder.read("file"), "plain");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_move_to_another_file_system_keeps_everything_and_replaces_nothing() {
+    use std::os::unix::fs::MetadataExt;
+    let folder = Folder::with(&[("file", "1"), ("taken", "mine"), ("dir/in/deep", "2")]);
+    folder.link("dir/link", "in/deep");
+    let far = tempfile::tempdir_in("/dev/shm").unwrap();
+    let at = |name: &str| far.path().join(name);
+    assert_ne!(fs::metadata(&far).unwrap().dev(), fs::metadata(&folder.path).unwrap().dev());
+    fs::write(at("taken"), "theirs").unwrap();
+    for (name, mode) in [("file", 0o751), ("dir", 0o710)] {
+        fs::set_permissions(folder.at(name), fs::Permissions::from_mode(mode)).unwrap();
+    }
+    let facts = |top: &std::path::Path| {
+        let all = ["file", "dir", "dir/in/deep"].map(|name| fs::metadata(top.join(name)).unwrap());
+        all.map(|metadata| (metadata.mode(), metadata.modified().unwrap()))
+    };
+    let before = facts(&folder.path);
+    let served = folder.serve(&["--write=always", ".", far.path().to_str().unwrap()]).await;
+    let r#move = |name| json!({ "source": name, "destination": at(name) });
+    served.fails("move_file", r#move("taken"), "exists already").await;
+    for name in ["file", "dir"] {
+        served.text("move_file", r#move(name)).await;
+    }
+    assert_eq!(facts(far.path()), before);
+    let texts = ["file", "dir/link", "taken"].map(|name| fs::read_to_string(at(name)).unwrap());
+    assert_eq!(texts, ["1", "2", "theirs"]);
+    assert!(at("dir/link").is_symlink());
+    let counts = [&*folder.path, far.path()].map(|top| fs::read_dir(top).unwrap().count());
+    assert_eq!(counts, [1, 3]);
 }
