@@ -58,6 +58,10 @@ fn every_link_leads_to_a_file_and_a_heading() {
 fn every_page_with_rust_is_a_doctest() {
     let listed = include_str!("../../src/manual.rs");
     let mut missing = pages();
+    for (path, text) in &missing {
+        let mut fences = text.lines().filter(|line| line.trim_start().starts_with("```"));
+        assert!(!fences.any(|fence| fence.contains("ignore")), "{path} ignores a snippet");
+    }
     missing
         .retain(|(path, text)| text.contains("```rust") && !listed.contains(&format!("{path:?}")));
     let missing: Vec<_> = missing.into_iter().map(|(path, _)| path).collect();
