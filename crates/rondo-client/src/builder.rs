@@ -152,7 +152,7 @@ impl Builder {
         self
     }
 
-    /// The longest wait for a server's first answer: 60 seconds.
+    /// The longest wait for each answer while connecting: 60 seconds.
     pub fn connect_timeout(mut self, timeout: Duration) -> Self {
         self.connect_timeout = timeout;
         self

@@ -114,15 +114,18 @@ impl Client {
                 self.session().await?.cache.forget(&[method]);
             }
             let page = page?;
-            let Some(cursor) = read_page(&page, key, &mut listing)? else { return Ok(listing) };
             bytes += page.json().len();
-            params["cursor"] = cursor.as_str().into();
-            let fault = if !cursors.insert(cursor) {
-                "repeats a cursor".into()
-            } else if cursors.len() == MOST_PAGES || bytes > MOST_BYTES {
-                format!("goes on past {MOST_PAGES} pages or {MOST_BYTES} bytes")
-            } else {
-                continue;
+            let fault = match read_page(&page, key, &mut listing)? {
+                _ if bytes > MOST_BYTES => format!("goes on past {MOST_BYTES} bytes"),
+                None => return Ok(listing),
+                Some(cursor) if !cursors.insert(cursor.clone()) => "repeats a cursor".into(),
+                Some(_) if cursors.len() == MOST_PAGES => {
+                    format!("goes on past {MOST_PAGES} pages")
+                }
+                Some(cursor) => {
+                    params["cursor"] = cursor.into();
+                    continue;
+                }
             };
             return Err(Error::Protocol(format!("the server's {method} {fault}")));
         }
@@ -161,7 +164,7 @@ impl Client {
         let mut known = KnownTools::new();
         for tool in std::mem::take(&mut listing.items) {
             let mirrored = match ParamHeader::all(&tool.input_schema) {
-                _ if !session.mirrors_arguments() => Vec::new(),
+                _ if !session.is_modern_http() => Vec::new(),
                 Ok(mirrored) => mirrored,
                 Err(error) => {
                     listing.skip(&tool.name, &error);

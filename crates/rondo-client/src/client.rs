@@ -17,7 +17,7 @@ use crate::{
 
 /// A connection to one server. Clones share it, and it closes when the last one is dropped.
 ///
-/// If a child process dies or a session is lost, the next request connects again. A request that
+/// If a child process dies or a session is lost, the next request connects again. A tool call that
 /// may have run is never sent twice.
 #[derive(Clone)]
 pub struct Client(Arc<Shared>);

@@ -149,8 +149,8 @@ impl Connection {
         let mut open = Open { connection: self, id, cancels: !is_handshake };
         let answer = match &self.transport {
             Transport::Pipe(pipe) => {
-                self.settings().tap_sent(&message);
-                pipe.write(message, is_alone).inspect_err(|_| open.cancels = false)?;
+                pipe.write(self.settings(), message, is_alone)
+                    .inspect_err(|_| open.cancels = false)?;
                 answer.await
             }
             Transport::Http(http) => {
@@ -177,15 +177,8 @@ impl Connection {
         params: &serde_json::Value,
         limit: Duration,
     ) -> Result<RawResult> {
-        let watch = &Watch::plain();
-        let request = Outgoing {
-            id: self.next_id(),
-            method,
-            is_modern: false,
-            tool: None,
-            mirrored: &[],
-            watch,
-        };
+        let (id, watch) = (self.next_id(), &Watch::plain());
+        let request = Outgoing { id, method, is_modern: false, tool: None, mirrored: &[], watch };
         let params = params.to_string();
         watch.within(limit, self.exchange(request, |out| out.splice(params.as_bytes()))).await
     }
@@ -193,10 +186,7 @@ impl Connection {
     /// Sends a notification or a response.
     pub(crate) async fn post(self: &Arc<Self>, message: Vec<u8>) -> Result<()> {
         match &self.transport {
-            Transport::Pipe(pipe) => {
-                self.settings().tap_sent(&message);
-                pipe.write(message, false)
-            }
+            Transport::Pipe(pipe) => pipe.write(self.settings(), message, false),
             Transport::Http(http) => http.post(self, message.into()).await,
         }
     }
@@ -244,10 +234,7 @@ impl Connection {
         let mut message = Vec::new();
         encode::call(&mut message, None, method::CANCELLED, &Cancelled::new(id));
         match &self.transport {
-            Transport::Pipe(pipe) => {
-                self.settings().tap_sent(&message);
-                pipe.write(message, false).ok();
-            }
+            Transport::Pipe(pipe) => drop(pipe.write(self.settings(), message, false)),
             Transport::Http(http) => http.post_later(self, message.into()),
         }
     }

@@ -17,6 +17,7 @@ mod inbox;
 pub mod oauth;
 mod questions;
 mod request;
+mod result;
 mod rounds;
 #[cfg(feature = "skills")]
 mod skills;
@@ -33,7 +34,8 @@ pub use client::Client;
 pub use error::{Error, Result};
 pub use handshake::ServerInfo;
 pub use questions::{Answer, Asked, QuestionKind};
-pub use request::{RawResult, Request};
+pub use request::Request;
+pub use result::RawResult;
 pub use rounds::{InputRequired, Step};
 pub use subscription::Subscription;
 pub use target::{Command, Endpoint, Target};

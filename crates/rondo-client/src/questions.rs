@@ -116,8 +116,7 @@ pub(crate) async fn answer_all(
     if questions.len() > MOST_IN_A_ROUND {
         return Err(Error::Protocol(format!("a round has over {MOST_IN_A_ROUND} questions")));
     }
-    let settings = call.client.settings();
-    let declared = call.capabilities.as_ref().unwrap_or(&settings.capabilities);
+    let (settings, declared) = (call.client.settings(), call.declared());
     // Nobody is troubled with a round that cannot be finished.
     questions.iter().try_for_each(|(_, question)| check_declared(question, declared))?;
     let answers = questions.into_iter().map(|(key, question)| async move {

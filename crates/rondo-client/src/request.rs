@@ -2,57 +2,21 @@
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 
-use bytestring::ByteString;
 use rondo_wire::{
     JsonObject, Params, RawObject, Revision, RpcError,
     encode::{self, Object},
-    model::{ClientCapabilities, Progress, ToolResult},
+    model::{ClientCapabilities, Progress},
     names::{meta, method},
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    Builder, Client, Error, Result,
+    Builder, Client, Error, RawResult, Result,
     connection::{Connection, Outgoing},
     trace::Traced,
     watch::{Listeners, Watch},
 };
-
-/// A result as the server sent it. It is cheap to clone.
-#[derive(Clone, Debug, Eq)]
-pub struct RawResult(pub(crate) ByteString, pub(crate) Option<Arc<RawObject>>);
-
-impl PartialEq for RawResult {
-    fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0
-    }
-}
-
-impl RawResult {
-    /// The JSON text.
-    pub fn json(&self) -> &str {
-        &self.0
-    }
-
-    /// Its members, which share its bytes.
-    pub fn members(&self) -> Result<RawObject> {
-        let parse = || RawObject::parse(self.0.clone());
-        let members = self.1.as_deref().cloned().map_or_else(parse, Ok);
-        members.map_err(|error| Error::unreadable("the result", error))
-    }
-
-    /// The members of a long result are known already, which saves two passes over its output.
-    pub(crate) fn into_tool_result(self) -> Result<ToolResult> {
-        let Some(members) = &self.1 else { return self.decode() };
-        (&**members).try_into().map_err(|error| Error::unreadable("the result", error))
-    }
-
-    /// Decodes it.
-    pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        serde_json::from_str(&self.0).map_err(|error| Error::unreadable("the result", error))
-    }
-}
 
 /// A request that is sent when it is awaited, and cancelled when that future is dropped.
 ///
@@ -245,6 +209,10 @@ impl Call {
         serde_json::to_vec(&members).map_err(invalid)
     }
 
+    pub(crate) fn declared(&self) -> &ClientCapabilities {
+        self.capabilities.as_ref().unwrap_or(&self.client.settings().capabilities)
+    }
+
     fn add_meta(&mut self, key: String, value: Value) {
         match key.as_str() {
             meta::PROGRESS_TOKEN => self.wants_progress = true,
@@ -259,9 +227,7 @@ impl Call {
         loop {
             let session = self.client.session().await?;
             let tool = match &self.tool {
-                Some(name) if session.mirrors_arguments() => {
-                    self.known_tool(&session, name).await?
-                }
+                Some(name) if session.is_modern_http() => self.known_tool(&session, name).await?,
                 _ => None,
             };
             let mirrored = tool.as_ref().map_or(&[][..], |tool| &tool.mirrored);

@@ -14,6 +14,16 @@ use crate::{
 
 /// The wait before a round that has nothing to answer, so that a busy server is not hammered.
 const IDLE_ROUND: Duration = Duration::from_millis(100);
+/// What is safe to send again though it may have run.
+const READ_ONLY: [&str; 7] = [
+    method::LIST_TOOLS,
+    method::LIST_PROMPTS,
+    method::LIST_RESOURCES,
+    method::LIST_TEMPLATES,
+    method::READ_RESOURCE,
+    method::GET_PROMPT,
+    method::COMPLETE,
+];
 
 /// Where a call stands after one round.
 #[derive(Clone, Debug)]
@@ -135,11 +145,19 @@ impl Call {
             Some(name) => self.known_tool(&session, name).await?,
             None => None,
         };
-        let result = self.send().await?;
+        let mut outcome = self.send().await;
+        // Since 2026-07-28 a broken stream loses its request, and only that.
+        if matches!(outcome, Err(Error::Disconnected(_)))
+            && session.is_modern_http()
+            && READ_ONLY.contains(&&*self.method)
+        {
+            outcome = Box::pin(self.send()).await;
+        }
+        let result = outcome?;
         match result_type(&result)?.as_deref() {
             None | Some("complete") => {}
             Some("input_required") => return result.decode().map(Step::Input),
-            Some("task") if self.method == method::CALL_TOOL => {
+            Some("task") if self.method == method::CALL_TOOL && self.declared().tasks() => {
                 return TaskHandle::created(self, result).map(Step::Task);
             }
             Some(other) => {

@@ -111,7 +111,7 @@ impl Queue {
 
 impl Unread {
     fn push(&mut self, change: Change) {
-        if self.order.len() >= MOST_UNREAD {
+        if self.order.len() >= MOST_UNREAD && !self.members.contains(&change) {
             self.order.clear();
             self.members.clear();
             self.push_everything();

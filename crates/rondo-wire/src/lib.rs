@@ -24,6 +24,9 @@ mod schema;
 pub mod skills;
 pub mod sse;
 mod template;
+#[cfg(feature = "tls")]
+#[doc(hidden)]
+pub mod tls;
 
 pub use error::RpcError;
 pub use id::RequestId;

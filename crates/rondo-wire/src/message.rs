@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use bytestring::ByteString;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
@@ -73,7 +73,7 @@ pub struct Params {
 impl Message {
     /// Reads one message. A byte order mark before it is skipped.
     pub fn parse(bytes: Bytes) -> Result<Self, Malformed> {
-        let text = text(without_bom(bytes))?;
+        let text = text(bytes)?;
         let mut outline = Outline::default();
         let Some(noted) = outline.read(&text) else {
             return Err(Malformed::not_an_object(&text));
@@ -320,18 +320,17 @@ fn trailing_id(tail: &str) -> Option<RequestId> {
     before.trim_end().ends_with(',').then(|| RequestId::from_json(value.trim()))?
 }
 
-const BOM: &[u8] = "\u{feff}".as_bytes();
+pub(crate) const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// Beyond ASCII, a vector check and a copy take a tenth of the time of the standard check.
-fn text(bytes: Bytes) -> Result<ByteString, Malformed> {
+fn text(mut bytes: Bytes) -> Result<ByteString, Malformed> {
+    if bytes.starts_with(BOM) {
+        bytes.advance(BOM.len());
+    }
     match bytes.is_ascii() {
         true => ByteString::try_from(bytes).map_err(Malformed::unparsable),
         false => Ok(simdutf8::compat::from_utf8(&bytes).map_err(Malformed::unparsable)?.into()),
     }
-}
-
-fn without_bom(bytes: Bytes) -> Bytes {
-    if bytes.starts_with(BOM) { bytes.slice(BOM.len()..) } else { bytes }
 }
 
 fn is_set(json: &&str) -> bool {

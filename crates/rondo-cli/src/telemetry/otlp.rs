@@ -1,6 +1,6 @@
 //! Exports spans as protobuf over HTTP, as the standard `OTEL_*` variables say.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -8,7 +8,7 @@ use opentelemetry::{Key, global};
 use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response, hyper::HyperClient};
 use opentelemetry_otlp::{SpanExporter, WithHttpConfig};
 use opentelemetry_sdk::{Resource, propagation::TraceContextPropagator, trace::SdkTracerProvider};
-use rustls::{ClientConfig, RootCertStore};
+use rondo_mcp::wire::tls::TLS;
 use tokio::runtime::{self, Runtime};
 
 use super::variable;
@@ -33,8 +33,9 @@ pub(super) fn provider() -> Result<Option<SdkTracerProvider>, HttpError> {
         );
     }
     let timeout = setting("TIMEOUT").and_then(|millis| millis.parse().ok());
-    let client =
-        HyperClient::new(connector()?, timeout.map_or(TIMEOUT, Duration::from_millis), None);
+    let connector = HttpsConnectorBuilder::new().with_tls_config((**TLS).clone());
+    let connector = connector.https_or_http().enable_http1().build();
+    let client = HyperClient::new(connector, timeout.map_or(TIMEOUT, Duration::from_millis), None);
     let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let client = OnRuntime { client, runtime };
     let exporter = SpanExporter::builder().with_http().with_http_client(client).build()?;
@@ -55,16 +56,6 @@ fn resource() -> Resource {
         Some(name) if !name.as_str().starts_with("unknown_service") => detected,
         _ => Resource::builder().with_service_name("rondo").build(),
     }
-}
-
-fn connector() -> Result<HttpsConnector<HttpConnector>, HttpError> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    #[allow(deprecated)]
-    let ring = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = ClientConfig::builder_with_provider(ring).with_safe_default_protocol_versions()?;
-    let tls = tls.with_root_certificates(roots).with_no_client_auth();
-    Ok(HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().build())
 }
 
 /// The SDK exports from a thread of its own, which has no runtime for hyper. The command's own may

@@ -143,6 +143,7 @@ fn a_machine_with_no_browser_takes_the_pasted_redirect() {
     let mut server = serve(&folder);
     server.args(["--scope", "files"]);
     let world = World::new(Issuer::start(), server);
+    run(&mut world.headless(&["login", "--client-metadata", "id"])).fails(2, "https: URL");
     let mut login = world.headless(&["login", "--client-id", "known"]);
     login.env("RONDO_CLIENT_SECRET", "hush").stdin(Stdio::piped()).stderr(Stdio::piped());
     let mut login = Process::spawn(&mut login);

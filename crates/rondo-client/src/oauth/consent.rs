@@ -11,11 +11,11 @@ use super::{
     credentials::{BASIC, NONE, POST, Registration},
     denied,
     discovery::Found,
+    form::Form,
     lists,
     login::Login,
     redirect::{Redirect, parameter},
     signing::{Dpop, random, sha256},
-    web::Form,
 };
 use crate::{Result, error::excerpt, transport::http::JSON};
 

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
+    form::Form,
     lists,
     signing::{Key, now, random},
-    web::Form,
 };
 use crate::{Error, Result};
 

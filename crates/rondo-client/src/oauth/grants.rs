@@ -3,15 +3,11 @@
 use bytes::Bytes;
 use http::{HeaderMap, Method, Response, header};
 use rondo_wire::oauth::{IssuerMetadata, Tokens};
+use url::Url;
 
 use super::{
-    Credentials, Grant, OAuth, consent,
-    credentials::Registration,
-    denied,
-    discovery::Found,
-    login::Login,
-    signing::Dpop,
-    web::{Form, Web},
+    Credentials, Grant, OAuth, consent, credentials::Registration, denied, discovery::Found,
+    form::Form, login::Login, signing::Dpop, web::Web,
 };
 use crate::{Error, Result, error::excerpt};
 
@@ -37,6 +33,11 @@ impl From<Failed> for Error {
 
 /// Gets new tokens from the start. `earlier` is a login at the same issuer.
 pub(super) async fn obtain(oauth: &OAuth, found: &Found, earlier: Option<&Login>) -> Result<Login> {
+    let is_fit = |url: Url| url.scheme() == "https" && url.path() != "/";
+    if oauth.metadata_document.as_ref().is_some_and(|url| !url.parse().is_ok_and(is_fit)) {
+        let cause = "a client ID metadata document needs an https: URL with a path";
+        return Err(Error::Invalid(cause.into()));
+    }
     let (web, issuer) = (found.web, &found.issuer);
     let token_endpoint = issuer.token_endpoint.clone();
     let mut login = Login {

@@ -4,6 +4,7 @@
 mod consent;
 mod credentials;
 mod discovery;
+mod form;
 mod grants;
 mod login;
 mod redirect;
@@ -123,19 +124,10 @@ impl OAuth {
         self
     }
 
-    /// The `https:` URL of a client ID metadata document, for issuers that take one.
-    ///
-    /// # Panics
-    ///
-    /// If it is not an `https:` URL with a path.
-    #[track_caller]
+    /// The URL of a client ID metadata document, for issuers that take one. A login fails unless
+    /// it is `https:` and has a path.
     pub fn metadata_document(mut self, url: impl Into<String>) -> Self {
-        let url = url.into();
-        assert!(
-            url::Url::parse(&url).is_ok_and(|url| url.scheme() == "https" && url.path() != "/"),
-            "a client ID metadata document needs an https: URL with a path, not {url:?}"
-        );
-        self.metadata_document = Some(url);
+        self.metadata_document = Some(url.into());
         self
     }
 

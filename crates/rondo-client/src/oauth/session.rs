@@ -284,12 +284,7 @@ impl Authorizer for Session {
 struct Probe(Mutex<Option<Demand>>);
 
 impl Authorizer for Probe {
-    fn authorize<'a>(
-        &'a self,
-        _: &'a Method,
-        _: &'a str,
-        _: &'a mut HeaderMap,
-    ) -> BoxFuture<'a, Result<()>> {
+    fn authorize(&self, _: &Method, _: &str, _: &mut HeaderMap) -> BoxFuture<'_, Result<()>> {
         Box::pin(async { Ok(()) })
     }
 

@@ -66,10 +66,7 @@ impl FileStore {
     }
 
     fn read(&self, server: &str) -> io::Result<Option<String>> {
-        match fs::read_to_string(self.path(server, "json")) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            text => text.map(Some),
-        }
+        unless_missing(fs::read_to_string(self.path(server, "json")))
     }
 }
 
@@ -85,23 +82,22 @@ impl CredentialStore for FileStore {
         let (name, before) = (name(server), self.read(server).unwrap_or_default());
         let is_kept = |text| self.prefers_keychain && keychain::save(&name, text);
         let text = text.map(|text| if is_kept(text) { IN_KEYCHAIN } else { text });
-        if let Some(text) = text {
-            let mut file = self.create(server, "new")?;
-            file.write_all(text.as_bytes())?;
-            file.sync_all()?;
-            fs::rename(self.path(server, "new"), self.path(server, "json"))?;
-        }
-        if before.as_deref() == Some(IN_KEYCHAIN) && text != Some(IN_KEYCHAIN) {
-            let removed = keychain::remove(&name);
-            // A login that has moved to a file is saved either way.
-            if text.is_none() {
-                removed?;
+        let was_in_keychain = before.as_deref() == Some(IN_KEYCHAIN);
+        let Some(text) = text else {
+            if was_in_keychain {
+                keychain::remove(&name)?;
             }
+            return unless_missing(fs::remove_file(self.path(server, "json"))).map(drop);
+        };
+        let mut file = self.create(server, "new")?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        fs::rename(self.path(server, "new"), self.path(server, "json"))?;
+        if was_in_keychain && text != IN_KEYCHAIN {
+            // A login that has moved to a file is saved either way.
+            keychain::remove(&name).ok();
         }
-        match text.map_or_else(|| fs::remove_file(self.path(server, "json")), |_| Ok(())) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            outcome => outcome,
-        }
+        Ok(())
     }
 
     fn try_lock(&self, server: &str) -> io::Result<Option<Box<dyn Any + Send + Sync>>> {
@@ -111,6 +107,13 @@ impl CredentialStore for FileStore {
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
+    }
+}
+
+fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
     }
 }
 

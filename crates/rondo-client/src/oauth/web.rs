@@ -3,26 +3,26 @@
 use std::{
     io,
     net::SocketAddr,
+    sync::Arc,
     task::{Context, Poll},
     time::Duration,
     vec,
 };
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Method, Request, Response, header};
-use http_body_util::Full;
+use http::{HeaderMap, Method, Response, header};
 use hyper_util::client::legacy::connect::dns::Name;
-use rondo_wire::oauth::{Failure, Zone};
+use rondo_wire::oauth::Zone;
 use serde::de::DeserializeOwned;
 use tokio::{net::lookup_host, time::timeout};
 use tower_service::Service;
-use url::{Url, form_urlencoded};
+use url::Url;
 
 use super::denied;
 use crate::{
     BoxFuture, Error, Result,
     error::excerpt,
-    transport::http::{AGENT, JSON, origin::Origin},
+    transport::http::{JSON, origin::Origin},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -84,7 +84,7 @@ impl Web {
                 }
             }
         }
-        Err(denied(format!("{what} redirects in a loop")))
+        Err(denied(format!("{what} {url} is more than {MOST_REDIRECTS} redirects away")))
     }
 
     /// Follows no redirect. A failure says that the MCP request was not sent.
@@ -95,14 +95,12 @@ impl Web {
         mut headers: HeaderMap,
         body: String,
     ) -> Result<Response<Bytes>> {
-        let origin = Origin::guarded(url, Resolver(self.addresses))?;
-        headers.insert(header::USER_AGENT, AGENT);
+        let origin = Arc::new(Origin::new(url)?.guarded(Resolver(self.addresses)));
+        let target = origin.target(url)?;
         headers.insert(header::ACCEPT, JSON);
-        let mut request = Request::new(Full::from(body));
-        (*request.method_mut(), *request.uri_mut()) = (method, origin.target(url)?);
-        *request.headers_mut() = headers;
         let exchange = async {
-            let (head, body) = origin.send(request).await?.into_parts();
+            let (head, body) =
+                origin.send(method, target, headers, body.into()).await?.into_parts();
             Ok(Response::from_parts(head, body.collect(LONGEST_BODY).await?))
         };
         let late = format!("{} did not answer within {TIMEOUT:?}", origin.name());
@@ -134,47 +132,5 @@ impl Service<Name> for Resolver {
             }
             Ok(admitted.into_iter())
         })
-    }
-}
-
-/// The parameters of a request to an issuer. Empty ones are left out.
-#[derive(Clone, Default)]
-pub(super) struct Form {
-    pairs: Vec<(&'static str, String)>,
-    secrets: Vec<String>,
-}
-
-impl Form {
-    pub(super) const TYPE: HeaderValue =
-        HeaderValue::from_static("application/x-www-form-urlencoded");
-
-    pub(super) fn of<const N: usize>(pairs: [(&'static str, &str); N]) -> Self {
-        let mut form = Self::default();
-        pairs.into_iter().for_each(|(name, value)| form.add(name, value));
-        form
-    }
-
-    pub(super) fn add(&mut self, name: &'static str, value: &str) {
-        self.pairs.extend((!value.is_empty()).then(|| (name, value.into())));
-    }
-
-    pub(super) fn add_secret(&mut self, name: &'static str, value: &str) {
-        self.add(name, value);
-        self.conceal(value);
-    }
-
-    pub(super) fn conceal(&mut self, secret: &str) {
-        self.secrets.extend((!secret.is_empty()).then(|| secret.into()));
-    }
-
-    pub(super) fn encode(&self) -> String {
-        form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.pairs).finish()
-    }
-
-    /// What the issuer says is wrong, without any secret of ours that it quotes.
-    pub(super) fn explain(&self, failure: &Failure) -> String {
-        let said = format!("{}: {}", failure.error, failure.description);
-        let said = self.secrets.iter().fold(said, |said, secret| said.replace(secret, "[hidden]"));
-        excerpt(said.trim_matches([':', ' ']))
     }
 }

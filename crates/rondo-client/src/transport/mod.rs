@@ -43,8 +43,8 @@ impl Connection {
         }
     }
 
-    /// Whether arguments marked with `x-mcp-header` go into headers.
-    pub(crate) fn mirrors_arguments(&self) -> bool {
+    /// Whether each request stands alone, and mirrors parts of itself in headers.
+    pub(crate) fn is_modern_http(&self) -> bool {
         self.http().is_some() && self.is_modern()
     }
 

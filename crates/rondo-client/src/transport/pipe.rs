@@ -16,7 +16,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::Transport;
 use crate::{
-    Error, Result,
+    Builder, Error, Result,
     connection::{Connection, Context},
     target::{Reader, Writer},
 };
@@ -45,7 +45,8 @@ impl Pipe {
 
     /// Queues a whole message. One that `is_alone` is written at once, which saves a switch of
     /// tasks. Others are left to the driver, which writes many in one system call.
-    pub(crate) fn write(&self, mut message: Vec<u8>, is_alone: bool) -> Result<()> {
+    pub(crate) fn write(&self, tap: &Builder, mut message: Vec<u8>, is_alone: bool) -> Result<()> {
+        tap.tap_sent(&message);
         flatten(&mut message);
         let mut outbox = self.0.lock();
         if outbox.unsent.len() > MOST_UNSENT {

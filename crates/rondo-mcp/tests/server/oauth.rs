@@ -116,15 +116,14 @@ async fn leaves_out_the_resource_only_when_told_to() {
     }
 }
 
-#[test]
-fn a_metadata_document_needs_https_and_a_path() {
-    let takes = |url: &'static str| {
-        std::panic::catch_unwind(|| OAuth::user(async |_| Ok(None)).metadata_document(url)).is_ok()
-    };
-    assert!(takes("https://example.com/client.json"));
-    assert!(
-        !["http://example.com/client.json", "https://example.com", "id"].into_iter().any(takes)
-    );
+#[tokio::test]
+async fn a_metadata_document_needs_https_and_a_path() {
+    let world = World::new(json!({})).await;
+    for url in ["http://example.com/client.json", "https://example.com", "id"] {
+        let outcome = world.connect(world.user().metadata_document(url)).await;
+        assert!(matches!(outcome, Err(Error::Invalid(_))), "{url}: {outcome:?}");
+    }
+    world.connect(world.user().metadata_document("https://example.com/client.json")).await.unwrap();
 }
 
 #[tokio::test]

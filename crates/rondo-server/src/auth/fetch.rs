@@ -1,7 +1,7 @@
 //! Requests to the issuer. No redirect is followed.
 
 use std::{
-    sync::{Arc, OnceLock},
+    sync::OnceLock,
     task::{self, Poll},
     time::Duration,
 };
@@ -20,8 +20,7 @@ use hyper_util::{
     },
     rt::{TokioExecutor, TokioIo, TokioTimer},
 };
-use rondo_wire::oauth::Zone;
-use rustls::{ClientConfig, RootCertStore, crypto::CryptoProvider};
+use rondo_wire::{oauth::Zone, tls::TLS};
 use serde::de::DeserializeOwned;
 use tokio::net::TcpStream;
 use tower_service::Service;
@@ -69,14 +68,7 @@ impl Http {
 }
 
 fn pool() -> Pool {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    #[allow(deprecated)]
-    let ring = || Arc::new(rustls::crypto::ring::default_provider());
-    let provider = CryptoProvider::get_default().cloned().unwrap_or_else(ring);
-    let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let tls = tls.expect("the provider supports TLS 1.2 or 1.3").with_root_certificates(roots);
-    let connector = HttpsConnectorBuilder::new().with_tls_config(tls.with_no_client_auth());
+    let connector = HttpsConnectorBuilder::new().with_tls_config((**TLS).clone());
     Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(LONGEST_IDLE)

@@ -1,6 +1,6 @@
 //! Lets a request in, or says how to get a token.
 
-use std::{sync::Arc, time::SystemTime};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
@@ -11,8 +11,12 @@ use rondo_wire::{
 use serde_json::json;
 
 use super::{
-    Auth, Rejection, Verifier, introspection::Introspection, invalid, issuer::Issuer, jwt::Jwt,
-    seen::Seen,
+    Auth, Rejection, Verifier,
+    introspection::Introspection,
+    invalid,
+    issuer::Issuer,
+    jwt::Jwt,
+    seen::{Seen, has_expired},
 };
 use crate::{Caller, http::Refusal};
 
@@ -105,7 +109,7 @@ impl Gate {
             return Err(invalid(format!("The token is longer than {LONGEST_TOKEN} bytes")));
         }
         let caller = self.verifier.verify(token).await?;
-        if caller.expires.is_some_and(|expires| expires <= SystemTime::now()) {
+        if has_expired(&caller) {
             return Err(invalid("The token has expired"));
         }
         Ok(caller)

@@ -9,6 +9,7 @@ use std::{
 
 use constant_time_eq::constant_time_eq;
 use parking_lot::RwLock;
+use tokio::time::Instant;
 
 use crate::Caller;
 
@@ -23,27 +24,36 @@ pub(super) struct Seen(RwLock<HashMap<u64, Accepted>>);
 struct Accepted {
     credentials: Box<[u8]>,
     caller: Arc<Caller>,
-    until: SystemTime,
+    since: Instant,
+}
+
+impl Accepted {
+    fn holds(&self) -> bool {
+        self.since.elapsed() < LIFETIME && !has_expired(&self.caller)
+    }
+}
+
+pub(super) fn has_expired(caller: &Caller) -> bool {
+    caller.expires.is_some_and(|expires| expires <= SystemTime::now())
 }
 
 impl Seen {
     pub(super) fn find(&self, credentials: &[u8]) -> Option<Arc<Caller>> {
         let all = self.0.read();
         let known = all.get(&key(all.hasher(), credentials))?;
-        (constant_time_eq(&known.credentials, credentials) && SystemTime::now() < known.until)
+        (constant_time_eq(&known.credentials, credentials) && known.holds())
             .then(|| known.caller.clone())
     }
 
     pub(super) fn add(&self, credentials: &[u8], caller: Arc<Caller>) {
-        let (mut all, now) = (self.0.write(), SystemTime::now());
+        let (mut all, since) = (self.0.write(), Instant::now());
         if all.len() >= MOST_TOKENS {
             // A quarter goes at least, so that the sweep is not repeated for each new token.
             let mut room = 0..MOST_TOKENS / 4 * 3;
-            all.retain(|_, known| known.until > now && room.next().is_some());
+            all.retain(|_, known| known.holds() && room.next().is_some());
         }
-        let until = caller.expires.into_iter().fold(now + LIFETIME, SystemTime::min);
         let key = key(all.hasher(), credentials);
-        all.insert(key, Accepted { credentials: credentials.into(), caller, until });
+        all.insert(key, Accepted { credentials: credentials.into(), caller, since });
     }
 }
 

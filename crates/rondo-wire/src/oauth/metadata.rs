@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use crate::error::excerpt;
+
 /// Protected resource metadata (RFC 9728).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -82,7 +84,7 @@ impl IssuerMetadata {
         if self.issuer == issuer {
             return Ok(());
         }
-        let named = &self.issuer[..self.issuer.floor_char_boundary(300)];
+        let named = excerpt(&self.issuer);
         Err(format!("the metadata of the issuer {issuer:?} names another issuer, {named:?}"))
     }
 

@@ -13,6 +13,7 @@ mod scan;
 mod schema;
 mod skills;
 mod spec_examples;
+mod sse;
 mod templates;
 
 use proptest::prelude::*;

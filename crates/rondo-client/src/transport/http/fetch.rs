@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{HeaderMap, Method, Request, Response, StatusCode, Uri, header};
-use http_body_util::Full;
+use http::{HeaderMap, Method, Response, StatusCode, Uri, header};
 use url::Url;
 
 use super::{Http, origin::Body};
@@ -97,11 +96,9 @@ impl Http {
                 authorizer.authorize(method, url, &mut headers).await?;
                 sent = headers.clone();
             }
-            let mut request = Request::new(Full::new(fetch.body.clone()));
-            *request.method_mut() = method.clone();
-            *request.uri_mut() = place.target.clone();
-            *request.headers_mut() = headers;
-            let (head, body) = self.origin.send(request).await?.into_parts();
+            let (target, body) = (place.target.clone(), fetch.body.clone());
+            let response = self.origin.send(method.clone(), target, headers, body).await?;
+            let (mut head, body) = response.into_parts();
             let (status, headers) = (head.status, &head.headers);
             tap.tap(Wire::Http { method: method.as_str(), status: status.as_u16() });
             let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
@@ -134,7 +131,13 @@ impl Http {
                     }
                     attempt += 1;
                 }
-                _ => return Ok(Response::from_parts(head, body)),
+                _ => {
+                    // An error page may quote the credentials.
+                    if !status.is_success() {
+                        head.extensions.insert(sent);
+                    }
+                    return Ok(Response::from_parts(head, body));
+                }
             }
             body.discard();
         }

@@ -41,8 +41,6 @@ const SESSION_ID: HeaderName = HeaderName::from_static(names::header::SESSION_ID
 const PROTOCOL_VERSION: HeaderName = HeaderName::from_static(names::header::PROTOCOL_VERSION);
 pub(crate) const JSON: HeaderValue = HeaderValue::from_static("application/json");
 const ACCEPTED: HeaderValue = HeaderValue::from_static("application/json, text/event-stream");
-pub(crate) const AGENT: HeaderValue =
-    HeaderValue::from_static(concat!("rondo/", env!("CARGO_PKG_VERSION")));
 
 /// The most that is read of a response with an error status.
 const LONGEST_PAGE: usize = 1 << 20;
@@ -71,7 +69,6 @@ impl Http {
         })?;
         let origin = Origin::new(&url)?;
         let mut headers = HeaderMap::with_capacity(12);
-        headers.insert(header::USER_AGENT, AGENT);
         headers.insert(header::ACCEPT, ACCEPTED);
         let from_url = take_credentials(&mut url).map(|basic| ("authorization".into(), basic));
         for (name, value) in from_url.iter().chain(&endpoint.headers) {
@@ -84,7 +81,7 @@ impl Http {
         }
         Ok(Self {
             place: Place { target: origin.target(&url)?, url },
-            origin,
+            origin: origin.into(),
             headers,
             authorizer: endpoint.authorizer.clone(),
             session: OnceLock::new(),
@@ -226,8 +223,9 @@ impl Http {
             connection.retire(Error::SessionLost);
             return Error::SessionLost;
         }
-        let status = response.status().as_u16();
-        let page = response.into_body().collect(LONGEST_PAGE).await.unwrap_or_default();
+        let (mut head, body) = response.into_parts();
+        let (status, sent) = (head.status.as_u16(), head.extensions.remove().unwrap_or_default());
+        let page = body.collect(LONGEST_PAGE).await.unwrap_or_default();
         if !page.is_empty() {
             connection.settings().tap_received(&page);
         }
@@ -235,9 +233,13 @@ impl Http {
             Ok(Message::Response(response)) => response.into_result().err(),
             _ => None,
         };
-        let quote = |text: &str| excerpt(&without_secrets(text, &[&self.headers]));
+        let hide = |text: &str| without_secrets(text, &[&sent, &self.headers]);
+        let quote = |text: &str| excerpt(&hide(text));
         match error {
-            Some(error) if !is_initialize || is_modern_error(&error) => Error::Rpc(error),
+            Some(mut error) if !is_initialize || is_modern_error(&error) => {
+                error.message = hide(&error.message);
+                Error::Rpc(error)
+            }
             // The status of this refusal decides whether HTTP+SSE is tried.
             Some(error) => Error::Http { status, body: quote(&error.to_string()) },
             None => Error::Http { status, body: quote(&String::from_utf8_lossy(&page)) },

@@ -6,13 +6,13 @@
 use std::{
     future::poll_fn,
     pin::{Pin, pin},
-    sync::{Arc, LazyLock},
+    sync::Arc,
     task::{Context, Poll, Waker},
     time::Duration,
 };
 
 use bytes::{Bytes, BytesMut};
-use http::{HeaderValue, Request, Response, Uri, header};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, Uri, header};
 use http_body_util::{BodyExt, Full};
 use hyper::{
     body::{Body as _, Incoming},
@@ -26,7 +26,8 @@ use hyper_util::{
     rt::TokioIo,
 };
 use parking_lot::Mutex;
-use rustls::{ClientConfig, RootCertStore, pki_types::ServerName};
+use rondo_wire::tls::TLS;
+use rustls::pki_types::ServerName;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     time::{Instant, timeout},
@@ -36,6 +37,7 @@ use url::{Host, Position, Url};
 
 use crate::{Error, Result, error::explain};
 
+const AGENT: HeaderValue = HeaderValue::from_static(concat!("rondo/", env!("CARGO_PKG_VERSION")));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Node and uvicorn close a connection after 5 idle seconds. A request that crosses with that
 /// cannot be told from one that ran, so a connection is given up before.
@@ -43,21 +45,6 @@ const LONGEST_IDLE: Duration = Duration::from_secs(4);
 const MOST_IDLE: usize = 256;
 /// How long the end of a response may take to come, once all that matters was read.
 const LONGEST_DRAIN: Duration = Duration::from_secs(1);
-
-/// The platform's roots are read when the first `https:` connection is made.
-static TLS: LazyLock<Arc<ClientConfig>> = LazyLock::new(|| {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    // An application that wants what ring lacks, such as post-quantum key exchange, installs its
-    // own provider.
-    #[allow(deprecated)]
-    let ring = || Arc::new(rustls::crypto::ring::default_provider());
-    let provider = rustls::crypto::CryptoProvider::get_default().cloned().unwrap_or_else(ring);
-    let config = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .expect("the provider supports TLS 1.2 or 1.3");
-    Arc::new(config.with_root_certificates(roots).with_no_client_auth())
-});
 
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
@@ -89,7 +76,7 @@ pub(crate) struct Body {
 }
 
 impl Origin {
-    pub(crate) fn new(url: &Url) -> Result<Arc<Self>> {
+    pub(crate) fn new(url: &Url) -> Result<Self> {
         let invalid = || Error::Invalid("the URL must start with http:// or https://".into());
         let (Some(host), "http" | "https") = (url.host(), url.scheme()) else {
             return Err(invalid());
@@ -101,7 +88,7 @@ impl Origin {
             Host::Ipv6(address) => (address.to_string(), address.is_loopback()),
         };
         let tls_name = (url.scheme() == "https").then(|| ServerName::try_from(name));
-        Ok(Arc::new(Self {
+        Ok(Self {
             host: url[Position::BeforeHost..Position::AfterPort].parse().map_err(|_| invalid())?,
             tls_name: tls_name.transpose().map_err(|error| Error::Invalid(error.to_string()))?,
             proxy: Matcher::from_env().intercept(&root).filter(|_| !is_loopback),
@@ -109,14 +96,13 @@ impl Origin {
             #[cfg(feature = "oauth")]
             resolver: None,
             idle: Mutex::default(),
-        }))
+        })
     }
 
-    /// An origin that a peer named, whose addresses `resolver` checks.
+    /// Has `resolver` check the addresses, for an origin that a peer named.
     #[cfg(feature = "oauth")]
-    pub(crate) fn guarded(url: &Url, resolver: crate::oauth::web::Resolver) -> Result<Arc<Self>> {
-        let origin = Arc::into_inner(Self::new(url)?).expect("it is not shared yet");
-        Ok(Arc::new(Self { resolver: Some(resolver), ..origin }))
+    pub(crate) fn guarded(self, resolver: crate::oauth::web::Resolver) -> Self {
+        Self { resolver: Some(resolver), ..self }
     }
 
     /// What a request for `url` names as its target.
@@ -134,15 +120,22 @@ impl Origin {
         self.root.to_string().trim_end_matches('/').into()
     }
 
-    /// Sends a request whose URI came from [`target`](Self::target). No redirect is followed.
+    /// Sends a request to a [`target`](Self::target). No redirect is followed.
     pub(crate) async fn send(
         self: &Arc<Self>,
-        mut request: Request<Full<Bytes>>,
+        method: Method,
+        target: Uri,
+        mut headers: HeaderMap,
+        body: Bytes,
     ) -> Result<Response<Body>> {
-        request.headers_mut().entry(header::HOST).or_insert_with(|| self.host.clone());
+        headers.entry(header::HOST).or_insert_with(|| self.host.clone());
+        headers.entry(header::USER_AGENT).or_insert(AGENT);
         if let Some(credentials) = self.forwarding_proxy().and_then(Intercept::basic_auth) {
-            request.headers_mut().insert(header::PROXY_AUTHORIZATION, credentials.clone());
+            headers.insert(header::PROXY_AUTHORIZATION, credentials.clone());
         }
+        let mut request = Request::new(Full::new(body));
+        (*request.method_mut(), *request.uri_mut()) = (method, target);
+        *request.headers_mut() = headers;
         loop {
             let idle = self.take_idle();
             let is_reused = idle.is_some();
