@@ -8,7 +8,7 @@ import { takeOrders } from "./orders.mjs";
 
 const quirks = { metadata: {}, redirect: {}, tokens: {}, lifetime: 3600, delay: 0, rotates: true };
 const [seen, codes, refreshTokens, opaque] = [[], new Map(), new Map(), new Map()];
-let key, clientKey;
+let key, clientKey, release;
 
 function rotate(alg) {
   const [type, options] = {
@@ -94,6 +94,7 @@ const server = createServer(async (request, response) => {
   seen.push({ kind, path: url.pathname, authorization: request.headers.authorization, ...asked });
   const [status, answer, headers] = quirks[`${kind}_answer`] ?? answers[kind]?.(asked) ?? [404, {}];
   if (asked.grant_type) await sleep(quirks.delay);
+  if (kind === quirks.held) await release.promise;
   response.writeHead(status, headers);
   response.end(asked.grant_type && quirks.form ? String(new URLSearchParams(JSON.parse(JSON.stringify(answer)))) : JSON.stringify(answer));
 });
@@ -110,6 +111,12 @@ await takeOrders(issuer, {
     const { publicKey, privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
     clientKey = publicKey;
     return privateKey.export({ format: "pem", type: "pkcs1" });
+  },
+  keys: () => answers.keys()[1],
+  // Holds back the answers of one kind, and lets go of those that were held before.
+  hold(kind) {
+    release?.resolve();
+    [quirks.held, release] = [kind, Promise.withResolvers()];
   },
   forget: () => refreshTokens.clear(),
   seen: (kind) => seen.filter((request) => !kind || request.kind === kind),

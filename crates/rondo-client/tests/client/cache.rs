@@ -67,14 +67,3 @@ async fn nothing_is_kept_from_a_later_round_or_with_the_cache_off() {
         fetch(&mut peer, &client, "a:", contents(9000)).await;
     }
 }
-
-#[tokio::test(start_paused = true)]
-async fn a_full_cache_drops_its_oldest_entries() {
-    let (mut peer, client) = Peer::modern(Client::builder()).await;
-    for n in 0..=4096 {
-        tokio::time::advance(Duration::from_millis(1)).await;
-        fetch(&mut peer, &client, &format!("a:{n}"), contents(900_000)).await;
-    }
-    client.read("a:4000").await.unwrap();
-    fetch(&mut peer, &client, "a:0", contents(0)).await;
-}

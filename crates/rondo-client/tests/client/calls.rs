@@ -1,13 +1,17 @@
 //! Results, progress, time limits and cancellation.
 
 use std::{
+    collections::HashSet,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
 use rondo_client::{Client, Error, Wire};
-use rondo_wire::model::ClientCapabilities;
-use serde_json::{json, value::RawValue};
+use rondo_wire::{
+    Schema,
+    model::{ClientCapabilities, LogLevel},
+};
+use serde_json::{Value, json, value::RawValue};
 use tokio::time::{Instant, sleep};
 
 use crate::peer::{Peer, spawn, text, tool};
@@ -235,4 +239,84 @@ async fn a_callback_that_panics_leaves_nobody_waiting() {
     assert_eq!(peer.next().await.unwrap()["error"]["code"], -32603);
     peer.notify("x/y", json!({})).await;
     assert!(call.await.unwrap().unwrap_err().to_string().contains("panicked"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn output_is_checked_in_its_schemas_dialect() {
+    let (mut peer, client) = Peer::modern(Client::builder()).await;
+    // Only 2020-12 knows `prefixItems`, and a dialect that is unknown is not checked.
+    for (dialect, passes) in [
+        (None, false),
+        (Some("http://json-schema.org/draft-07/schema#"), true),
+        (Some("urn:example:dialect"), true),
+    ] {
+        let mut tool = tool("t");
+        tool["outputSchema"] = json!({ "prefixItems": [{ "type": "integer" }] });
+        if let Some(dialect) = dialect {
+            tool["outputSchema"]["$schema"] = dialect.into();
+        }
+        let listed = json!({ "tools": [tool] });
+        tokio::join!(client.tools(), peer.serve("tools/list", listed.clone())).0.unwrap();
+        let call = spawn(client.call("t", ()));
+        peer.serve("tools/call", json!({ "structuredContent": ["one"] })).await;
+        if !passes {
+            peer.serve("tools/list", listed).await;
+        }
+        assert_eq!(call.await.unwrap().is_ok(), passes, "{dialect:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs MCP_SPEC_DIR"]
+async fn every_message_fits_the_specifications_schema_and_open_requests_share_no_id() {
+    let spec = std::fs::read(rondo_test_support::spec_dir().join("2026-07-28/schema.json"));
+    let mut spec: Value = serde_json::from_slice(&spec.unwrap()).unwrap();
+    let [request, notification] = ["ClientRequest", "ClientNotification"].map(|name| {
+        spec["$ref"] = format!("#/$defs/{name}").into();
+        Schema::new(spec.clone())
+    });
+    let (mut peer, client) = Peer::modern(Client::builder().log_level(LogLevel::Info)).await;
+    let completing = json!({
+        "ref": { "type": "ref/prompt", "name": "p" }, "argument": { "name": "a", "value": "" },
+    });
+    let calls = [
+        client.call("t", json!({ "a": "é\n" })).raw(),
+        client.call("t", ()).raw(),
+        client.prompt("p", ()).raw(),
+        client.read("notes://a").raw(),
+        client.request("completion/complete", completing),
+        client.request("resources/list", ()),
+        client.request("server/discover", ()),
+    ]
+    .map(|call| spawn(call.on_progress(drop)));
+    let (mut ids, mut tokens) = (HashSet::new(), HashSet::new());
+    for _ in &calls {
+        let sent = peer.next().await.unwrap();
+        assert_eq!(request.validate(&sent.to_string()), Ok(()), "{sent}");
+        assert!(ids.insert(sent["id"].clone()));
+        assert!(tokens.insert(sent["params"]["_meta"]["progressToken"].clone()));
+    }
+    calls[0].abort();
+    let cancelled = peer.expect("notifications/cancelled").await;
+    assert_eq!(
+        (notification.validate(&cancelled.to_string()), cancelled.get("id")),
+        (Ok(()), None)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_code_of_no_fixed_meaning_is_passed_on_as_it_is() {
+    let (mut peer, client) = Peer::modern(Client::builder()).await;
+    for code in -32019..=-32000 {
+        let refusing = peer.refuse("tools/call", json!({ "code": code, "message": "no" }));
+        let error = tokio::join!(client.call("t", ()), refusing).0.unwrap_err();
+        assert!(matches!(&error, Error::Rpc(it) if it.code == code) && error.may_have_run());
+    }
+}
+
+#[test]
+#[should_panic(expected = "`search` cannot name an extension")]
+fn an_extension_needs_a_prefix() {
+    let builder = Client::builder().extension("com.example/search", json!({}));
+    drop(builder.extension("search", json!({})));
 }

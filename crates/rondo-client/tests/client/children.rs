@@ -3,11 +3,14 @@
 use std::{fs, time::Duration};
 
 use rondo_client::{Client, Command, Error};
-use rondo_test_support::{peer_script, python};
-use rondo_wire::Revision;
+use rondo_test_support::{PATIENCE, peer_script, python};
+use rondo_wire::{
+    Revision,
+    model::{Change, SubscriptionFilter},
+};
 use serde_json::Value;
 
-use crate::mock::until;
+use crate::{mock::until, peer::discovery};
 
 fn unruly(mode: &str) -> Command {
     Command::new(python().get_program()).arg(peer_script("unruly_server.py")).arg(mode)
@@ -85,4 +88,30 @@ async fn closing_or_dropping_ends_the_whole_group_step_by_step() {
         until(|| state(&child).is_none() && matches!(state(&grandchild), None | Some('Z'))).await;
         assert_eq!(fs::read_to_string(log.path()).unwrap(), "EOF\nTERM\n");
     }
+}
+
+#[tokio::test]
+async fn a_child_that_is_started_again_is_subscribed_to_again() {
+    let script = r#"
+import json, sys
+for line in sys.stdin:
+    asked = json.loads(line)
+    if asked["method"] == "subscriptions/listen":
+        meta = {"io.modelcontextprotocol/subscriptionId": asked["id"]}
+        params = {**asked["params"], "_meta": meta}
+        said = {"method": "notifications/subscriptions/acknowledged", "params": params}
+    elif asked["method"] == "server/discover":
+        said = {"id": asked["id"], "result": json.loads(sys.argv[1])}
+    else:
+        break
+    print(json.dumps({"jsonrpc": "2.0", **said}), flush=True)
+"#;
+    let command =
+        Command::new(python().get_program()).args(["-c", script, &discovery().to_string()]);
+    let client = Client::builder().revision(Revision::LATEST).connect(command).await.unwrap();
+    let mut changes = client.subscribe(SubscriptionFilter::lists()).await.unwrap();
+    client.request("exit", ()).await.unwrap_err();
+    // The gap is reported only once the new child has acknowledged.
+    let change = tokio::time::timeout(PATIENCE, changes.next()).await.unwrap();
+    assert_eq!(change, Some(Ok(Change::Tools)));
 }

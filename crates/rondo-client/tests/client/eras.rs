@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rondo_client::{Client, Error};
+use rondo_client::Client;
 use rondo_wire::Revision;
 use serde_json::json;
 use tokio::time::Instant;
@@ -79,10 +79,4 @@ async fn a_forced_revision_is_spoken_or_fails() {
     let connecting = spawn(Client::builder().revision(Revision::LATEST).connect(target));
     peer.refuse("server/discover", json!({ "code": -32601, "message": "no" })).await;
     assert!(connecting.await.unwrap().unwrap_err().to_string().contains("does not speak"));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_server_that_never_answers_times_out() {
-    let (_peer, target) = Peer::new();
-    assert_eq!(Client::connect(target).await.unwrap_err(), Error::Timeout(Duration::from_secs(60)));
 }

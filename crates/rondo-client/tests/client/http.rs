@@ -6,13 +6,16 @@ use std::sync::{
 };
 
 use ::http::{HeaderMap, Method};
-use rondo_client::{Authorizer, BoxFuture, Client, Endpoint, Error, Refusal, Result};
+use rondo_client::{
+    Answer, Authorizer, BoxFuture, Client, Endpoint, Error, QuestionKind, Refusal, Result,
+};
 use rondo_wire::{Revision, model::SubscriptionFilter};
 use serde_json::json;
 
 use crate::{
     mock::{Mock, Reply, Seen},
     peer::{initialized, spawn, text, tool},
+    questions::asking,
 };
 
 #[tokio::test]
@@ -131,8 +134,8 @@ async fn calls_share_a_connection_until_the_server_closes_it() {
     for method in ["x", "last", "x"] {
         client.request(method, ()).await.unwrap();
     }
-    let (others, last) = (mock.seen("x"), mock.seen("last")[0].port);
-    assert_eq!((others[0].port == last, others[1].port == last), (true, false));
+    let (others, last) = (mock.seen("x"), mock.seen("last")[0].connection);
+    assert_eq!((others[0].connection == last, others[1].connection == last), (true, false));
 }
 
 #[tokio::test]
@@ -260,4 +263,52 @@ async fn a_key_that_the_server_quotes_in_its_refusal_is_hidden() {
         let error = Client::connect(endpoint.header("X-Mode", "on")).await.unwrap_err();
         assert!(error.to_string().ends_with("[hidden] is wrong"), "{error}");
     }
+}
+
+#[tokio::test]
+async fn every_post_accepts_both_forms_and_header_names_have_no_case() {
+    let _clock = crate::clock::stop();
+    let mock = Mock::start(|seen| match seen.what() {
+        "x" => Reply::new(200, &format!("data: {}\n\n", seen.answer(json!({}))))
+            .header("CONTENT-TYPE", "Text/Event-Stream"),
+        "y" => Reply::new(202, ""),
+        _ => seen.modern(),
+    })
+    .await;
+    let client = Client::connect(&*mock.url).await.unwrap();
+    client.request("x", ()).await.unwrap();
+    client.notify("y", ()).await.unwrap();
+    assert_eq!(mock.all().len(), 3);
+    for seen in mock.all() {
+        assert_eq!((&*seen.verb, &*seen.path), ("POST", "/mcp"));
+        assert_eq!(seen.header("accept"), Some("application/json, text/event-stream"));
+        assert_eq!(seen.header("content-type"), Some("application/json"));
+        assert_eq!(seen.header("mcp-protocol-version"), Some("2026-07-28"));
+        assert_eq!(seen.header("mcp-method"), Some(seen.what()));
+    }
+}
+
+#[tokio::test]
+async fn no_url_in_a_schema_a_question_or_an_icon_is_fetched() {
+    let elsewhere = Mock::start(|_| Reply::new(200, "false")).await;
+    let url = elsewhere.url.clone();
+    let mock = Mock::start(move |seen| match seen.what() {
+        "tools/list" => {
+            let mut tool = tool("t");
+            tool["outputSchema"] = json!({ "$ref": url });
+            tool["icons"] = json!([{ "src": url }]);
+            seen.ok(json!({ "tools": [tool] }))
+        }
+        "tools/call" if seen.body["params"]["inputResponses"].is_null() => {
+            let page = json!({ "mode": "url", "message": "Pay", "url": url });
+            seen.ok(asking(json!({ "q": { "method": "elicitation/create", "params": page } })))
+        }
+        "tools/call" => seen.ok(json!({ "structuredContent": {} })),
+        _ => seen.modern(),
+    })
+    .await;
+    let agreeing = async |_| Ok(Answer::accept(json!(null)));
+    let builder = Client::builder().on_question([QuestionKind::Url], agreeing);
+    builder.connect(&*mock.url).await.unwrap().call("t", ()).await.unwrap();
+    assert_eq!((mock.seen("tools/call").len(), elsewhere.all().len()), (2, 0));
 }

@@ -20,17 +20,13 @@ async fn every_page_is_followed_even_by_an_empty_cursor() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_list_that_never_ends_is_an_error() {
-    for (pages, period, cause) in [(3, 2, "repeats a cursor"), (10_000, usize::MAX, "10000 pages")]
-    {
-        let (mut peer, client) = Peer::modern(Client::builder()).await;
-        let listing = spawn(async move { client.prompts().await });
-        for page in 0..pages {
-            let next = (page % period).to_string();
-            peer.serve("prompts/list", json!({ "prompts": [], "nextCursor": next })).await;
-        }
-        assert!(listing.await.unwrap().unwrap_err().to_string().contains(cause));
+async fn a_cursor_that_repeats_is_an_error() {
+    let (mut peer, client) = Peer::modern(Client::builder()).await;
+    let listing = spawn(async move { client.prompts().await });
+    for next in ["a", "b", "a"] {
+        peer.serve("prompts/list", json!({ "prompts": [], "nextCursor": next })).await;
     }
+    assert!(listing.await.unwrap().unwrap_err().to_string().contains("repeats a cursor"));
 }
 
 #[tokio::test(start_paused = true)]

@@ -4,12 +4,16 @@ mod cache;
 mod calls;
 #[cfg(unix)]
 mod children;
+#[path = "../../../../tests/support/clock.rs"]
+mod clock;
 mod eras;
 mod http;
 mod limits;
 mod lists;
 mod mock;
+mod oauth;
 mod peer;
 mod questions;
 mod streams;
 mod subscriptions;
+mod waits;

@@ -21,9 +21,10 @@ pub(crate) struct Seen {
     pub(crate) verb: String,
     pub(crate) path: String,
     headers: HashMap<String, String>,
+    /// JSON, or the fields of a form.
     pub(crate) body: Value,
     /// Which connection it came on.
-    pub(crate) port: u16,
+    pub(crate) connection: usize,
 }
 
 impl Seen {
@@ -85,6 +86,12 @@ impl Reply {
         Self { head: format!("HTTP/1.1 {status} X\r\n"), chunks }
     }
 
+    /// A body that ends when its feed is dropped.
+    pub(crate) fn held() -> (Self, Feed) {
+        let (feed, chunks) = mpsc::unbounded_channel();
+        (Self { chunks, ..Self::new(200, "") }, feed)
+    }
+
     /// A stream of events that ends when its feed is dropped.
     pub(crate) fn stream() -> (Self, Feed) {
         let (feed, chunks) = mpsc::unbounded_channel();
@@ -120,21 +127,30 @@ impl Mock {
         let (log, script) = (Arc::new(Mutex::new(Vec::new())), Arc::new(script));
         let mock = Self { url, log: log.clone() };
         tokio::spawn(async move {
-            while let Ok((stream, _)) = listener.accept().await {
-                tokio::spawn(serve(stream, script.clone(), log.clone()));
+            for connection in 0.. {
+                let (stream, _) = listener.accept().await.unwrap();
+                tokio::spawn(serve(stream, connection, script.clone(), log.clone()));
             }
         });
         mock
     }
 
     pub(crate) fn seen(&self, what: &str) -> Vec<Seen> {
-        self.log.lock().unwrap().iter().filter(|seen| seen.what() == what).cloned().collect()
+        self.all().into_iter().filter(|seen| seen.what() == what).collect()
+    }
+
+    pub(crate) fn all(&self) -> Vec<Seen> {
+        self.log.lock().unwrap().clone()
     }
 }
 
-async fn serve(stream: TcpStream, script: Arc<Script>, log: Arc<Mutex<Vec<Seen>>>) -> Option<()> {
+async fn serve(
+    stream: TcpStream,
+    connection: usize,
+    script: Arc<Script>,
+    log: Arc<Mutex<Vec<Seen>>>,
+) -> Option<()> {
     stream.set_nodelay(true).ok()?;
-    let port = stream.peer_addr().ok()?.port();
     let mut stream = BufReader::new(stream);
     loop {
         let mut head = String::new();
@@ -146,8 +162,9 @@ async fn serve(stream: TcpStream, script: Arc<Script>, log: Arc<Mutex<Vec<Seen>>
         let mut body = vec![0; headers.get("content-length").map_or(0, |n| n.parse().unwrap())];
         stream.read_exact(&mut body).await.ok()?;
         let mut words = head.split(' ').map(String::from);
-        let body = serde_json::from_slice(&body).unwrap_or_default();
-        let seen = Seen { verb: words.next()?, path: words.next()?, headers, body, port };
+        let body = serde_json::from_slice(&body)
+            .unwrap_or_else(|_| url::form_urlencoded::parse(&body).collect());
+        let seen = Seen { verb: words.next()?, path: words.next()?, headers, body, connection };
         log.lock().unwrap().push(seen.clone());
         let mut reply = Some(script(&seen)).filter(|reply| !reply.head.is_empty())?;
         if reply.head.contains(" 204 ") {

@@ -47,7 +47,7 @@ where
 
 impl Peer {
     pub(crate) fn new() -> (Self, Target) {
-        let ((to_server, input), (output, from_server)) = (duplex(4096), duplex(4096));
+        let ((to_server, input), (output, from_server)) = (duplex(4096), duplex(64 << 10));
         (Self { input: BufReader::new(input).lines(), output }, Target::io(from_server, to_server))
     }
 

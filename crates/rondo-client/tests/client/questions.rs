@@ -198,3 +198,77 @@ async fn a_task_is_no_answer_to_a_read() {
     peer.serve("resources/read", json!({ "resultType": "task", "contents": [] })).await;
     assert!(matches!(read.await.unwrap(), Err(Error::Protocol(cause)) if cause.contains("task")));
 }
+
+fn task(status: &str) -> Value {
+    let time = "2026-07-28T00:00:00Z";
+    json!({ "taskId": "k", "status": status, "createdAt": time, "lastUpdatedAt": time, "ttlMs": null })
+}
+
+fn new_task() -> Value {
+    let mut created = task("working");
+    created["resultType"] = "task".into();
+    created
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_is_no_answer_to_a_client_that_takes_none() {
+    let (mut peer, client) = Peer::modern(Client::builder().tasks(false)).await;
+    let outcome =
+        tokio::join!(client.call("t", ()).detach(), peer.serve("tools/call", new_task())).0;
+    assert!(matches!(outcome, Err(Error::Protocol(cause)) if cause.contains("task")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_answer_to_a_task_is_sent_again_and_the_user_is_asked_once() {
+    let asked = std::sync::Mutex::new(0..);
+    let builder = Client::builder().on_question([QuestionKind::Form], move |_| {
+        let n = asked.lock().unwrap().next();
+        async move { Ok(Answer::accept(json!({ "ok": true, "n": n }))) }
+    });
+    let (mut peer, client) = Peer::modern(builder).await;
+    let call = spawn(client.call("t", ()));
+    peer.serve("tools/call", new_task()).await;
+    let (mut waiting, mut done) = (task("input_required"), task("completed"));
+    (waiting["inputRequests"], done["result"]) = (json!({ "q": form() }), text("done"));
+    peer.serve("tasks/get", waiting.clone()).await;
+    let unanswered = peer.expect("tasks/update").await;
+    peer.expect("notifications/cancelled").await;
+    peer.refuse("tasks/update", json!({ "code": -32603, "message": "away" })).await;
+    let last = peer.serve("tasks/update", json!({})).await;
+    assert_eq!(last["params"], unanswered["params"]);
+    assert_eq!(last["params"]["inputResponses"]["q"]["content"]["n"], 0);
+    // A replica may show the question for a while longer.
+    peer.serve("tasks/get", waiting).await;
+    peer.serve("tasks/get", done).await;
+    assert_eq!(call.await.unwrap().unwrap().text(), "done");
+}
+
+#[tokio::test(start_paused = true)]
+async fn sampling_with_tools_is_refused_unless_it_is_declared() {
+    let sampled = json!({ "role": "assistant", "model": "m", "content": [] });
+    for (key, value) in [("tools", json!([])), ("toolChoice", json!({ "mode": "auto" }))] {
+        for (kind, declared) in [
+            (QuestionKind::Sampling, json!({})),
+            (QuestionKind::SamplingWithTools, json!({ "tools": {} })),
+        ] {
+            let answer = Answer::Raw(sampled.clone());
+            let builder = Client::builder()
+                .on_question([kind], move |_| std::future::ready(Ok(answer.clone())));
+            let (mut peer, client) = Peer::modern(builder).await;
+            let params = json!({ "messages": [], "maxTokens": 9, key: value });
+            let question = json!({ "method": "sampling/createMessage", "params": params });
+            let call = spawn(client.call("t", ()));
+            let sent = peer.serve("tools/call", asking(json!({ "q": question }))).await;
+            let meta = &sent["params"]["_meta"];
+            assert_eq!(meta["io.modelcontextprotocol/clientCapabilities"]["sampling"], declared);
+            if kind == QuestionKind::Sampling {
+                assert!(matches!(call.await.unwrap(), Err(Error::Unanswered(_))));
+            } else {
+                assert_eq!(
+                    peer.expect("tools/call").await["params"]["inputResponses"]["q"],
+                    sampled
+                );
+            }
+        }
+    }
+}

@@ -1,6 +1,9 @@
 //! Streams of events: reading, cancelling, resuming, and the transport of 2024-11-05.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex, OnceLock},
+};
 
 use rondo_client::{Client, Error};
 use rondo_wire::Revision;
@@ -167,4 +170,72 @@ async fn a_url_with_no_server_behind_it_reports_the_first_refusal() {
     let mock = Mock::start(|_| Reply::new(404, "No such page")).await;
     let error = Client::connect(&*mock.url).await.unwrap_err();
     assert_eq!(error, Error::Http { status: 404, body: "No such page".into() });
+}
+
+#[tokio::test]
+async fn a_broken_stream_of_a_new_server_is_asked_for_again_only_if_it_changes_nothing() {
+    for (method, breaks, sent, works) in
+        [("resources/read", 1, 2, true), ("prompts/list", 2, 2, false), ("tools/call", 1, 1, false)]
+    {
+        let tries = Mutex::new(0..);
+        let mock = Mock::start(move |seen| match seen.what() == method {
+            true if tries.lock().unwrap().next() < Some(breaks) => {
+                Reply::events("id: 1\ndata:\n\n")
+            }
+            true => seen.ok(json!({})),
+            false => seen.modern(),
+        })
+        .await;
+        let client = Client::connect(&*mock.url).await.unwrap();
+        let outcome = client.request(method, json!({ "name": "t", "uri": "a:" })).await;
+        let ids: HashSet<_> =
+            mock.seen(method).into_iter().map(|it| it.body["id"].clone()).collect();
+        assert_eq!((outcome.is_ok(), ids.len()), (works, sent), "{method}");
+        assert!(mock.seen("GET").is_empty());
+    }
+}
+
+#[tokio::test]
+async fn an_answer_to_an_old_server_is_sent_again_if_it_may_be_lost() {
+    let [broken, away, refused]: [fn() -> Reply; 3] =
+        [Reply::hang_up, || Reply::new(503, ""), || Reply::new(400, "")];
+    for (failures, posts, arrives) in
+        [(vec![broken, away, away], 4, true), (vec![away; 4], 4, false), (vec![refused], 1, false)]
+    {
+        let state = Mutex::new((failures.into_iter(), None));
+        let mock = Mock::start(move |seen| {
+            let (failures, call) = &mut *state.lock().unwrap();
+            match seen.what() {
+                "tools/call" => {
+                    let (reply, feed) = Reply::stream();
+                    let question = json!({ "jsonrpc": "2.0", "id": "q", "method": "x/ask" });
+                    feed.send(format!("data: {question}\n\n")).unwrap();
+                    *call = Some((feed, seen.answer(text("done"))));
+                    reply
+                }
+                "POST" if let Some(fail) = failures.next() => fail(),
+                "POST" => {
+                    let (feed, result) = call.take().unwrap();
+                    feed.send(format!("data: {result}\n\n")).unwrap();
+                    seen.legacy()
+                }
+                _ => seen.legacy(),
+            }
+        })
+        .await;
+        let asked = Arc::new(Mutex::new(0..));
+        let count = move |_| {
+            std::future::ready(Ok(
+                to_raw_value(&json!({ "n": asked.lock().unwrap().next() })).unwrap()
+            ))
+        };
+        let client = Client::builder().on_request(count).connect(&*mock.url).await.unwrap();
+        let error = client.call("t", ()).await.err().map(|error| error.to_string());
+        assert_eq!(error.map(|it| it.contains("did not reach")), (!arrives).then_some(true));
+        let answers: Vec<_> = mock.seen("POST").into_iter().map(|seen| seen.body).collect();
+        assert_eq!(
+            answers,
+            vec![json!({ "jsonrpc": "2.0", "id": "q", "result": { "n": 0 } }); posts]
+        );
+    }
 }

@@ -19,7 +19,7 @@ fn filter(uri: &str) -> SubscriptionFilter {
     filter
 }
 
-async fn acknowledge(peer: &mut Peer) -> Value {
+pub(crate) async fn acknowledge(peer: &mut Peer) -> Value {
     let listen = peer.expect("subscriptions/listen").await;
     let agreed =
         json!({ "_meta": { ID: listen["id"] }, "notifications": { "toolsListChanged": true } });

@@ -12,7 +12,7 @@ use rondo_test_support::Issuer;
 
 use crate::wire::{Http, Outgoing, Pipe, call, code, initialize, legacy, modern, text};
 
-const RESOURCE: &str = "https://mcp.example/mcp";
+pub(crate) const RESOURCE: &str = "https://mcp.example/mcp";
 const METADATA: &str = "/.well-known/oauth-protected-resource/mcp";
 
 #[tool]
@@ -69,7 +69,7 @@ async fn start(adjust: impl FnOnce(Auth) -> Auth) -> (Issuer, Http) {
     (issuer, Http::start(server().auth(auth)).await)
 }
 
-fn token(issuer: &Issuer, mut claims: Value) -> String {
+pub(crate) fn token(issuer: &Issuer, mut claims: Value) -> String {
     claims.as_object_mut().unwrap().entry("aud").or_insert(RESOURCE.into());
     issuer.token(claims)
 }
@@ -306,6 +306,16 @@ async fn a_fixed_token_has_every_scope() {
     assert_eq!(http.request(Method::GET).path(METADATA).send().await.status, 404);
     assert!(Auth::token(" ").is_err());
     assert!(Auth::oauth("http://login.example", RESOURCE).is_err());
+}
+
+#[tokio::test]
+async fn a_token_counts_only_in_one_authorization_header() {
+    let http = Http::start(server().auth(Auth::token("secret").unwrap())).await;
+    let request = || http.post(call(1, "deploy", json!({})));
+    assert_eq!(request().path("/mcp?access_token=secret").send().await.status, 401);
+    let mut twice = bearing(request(), "secret");
+    twice.request.headers_mut().append("authorization", "Bearer secret".parse().unwrap());
+    assert_eq!(twice.send().await.status, 400);
 }
 
 #[tokio::test]

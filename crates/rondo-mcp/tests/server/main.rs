@@ -3,6 +3,8 @@
 //! `wire` speaks raw JSON-RPC over a pipe or HTTP. Where the wire is not the point, tests use
 //! `rondo_mcp::testing`.
 
+#[path = "../../../../tests/support/clock.rs"]
+mod clock;
 mod probe;
 mod wire;
 
@@ -31,5 +33,6 @@ mod subscriptions;
 mod task_client;
 mod tasks;
 mod telemetry;
+mod token_limits;
 mod transports;
 mod views;
