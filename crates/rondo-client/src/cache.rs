@@ -14,7 +14,7 @@ use crate::{RawResult, catalogue::KnownTools, request::Call};
 const MOST_ENTRIES: usize = 4096;
 const MOST_BYTES: usize = 64 << 20;
 
-const CACHEABLE: [&str; 6] = [
+pub(crate) const CACHEABLE: [&str; 6] = [
     method::DISCOVER,
     method::LIST_TOOLS,
     method::LIST_PROMPTS,

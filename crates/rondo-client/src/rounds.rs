@@ -8,22 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    Answer, BoxFuture, Detached, Error, RawResult, Request, Result, TaskHandle, error::excerpt,
-    questions, request::Call,
+    Answer, BoxFuture, Detached, Error, RawResult, Request, Result, TaskHandle, cache::CACHEABLE,
+    error::excerpt, questions, request::Call,
 };
 
 /// The wait before a round that has nothing to answer, so that a busy server is not hammered.
 const IDLE_ROUND: Duration = Duration::from_millis(100);
-/// What is safe to send again though it may have run.
-const READ_ONLY: [&str; 7] = [
-    method::LIST_TOOLS,
-    method::LIST_PROMPTS,
-    method::LIST_RESOURCES,
-    method::LIST_TEMPLATES,
-    method::READ_RESOURCE,
-    method::GET_PROMPT,
-    method::COMPLETE,
-];
 
 /// Where a call stands after one round.
 #[derive(Clone, Debug)]
@@ -149,7 +139,7 @@ impl Call {
         // Since 2026-07-28 a broken stream loses its request, and only that.
         if matches!(outcome, Err(Error::Disconnected(_)))
             && session.is_modern_http()
-            && READ_ONLY.contains(&&*self.method)
+            && changes_nothing(&self.method)
         {
             outcome = Box::pin(self.send()).await;
         }
@@ -186,6 +176,10 @@ impl Call {
         }
         members.end();
     }
+}
+
+fn changes_nothing(method: &str) -> bool {
+    CACHEABLE.contains(&method) || matches!(method, method::GET_PROMPT | method::COMPLETE)
 }
 
 /// The result's type, or `None` where it is plainly complete.
