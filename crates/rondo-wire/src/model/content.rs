@@ -73,10 +73,8 @@ wire_struct! {
     optional {
         /// Hints on how to use it.
         annotations: Box<Annotations>,
-        /// Data of extensions.
-        #[serde(rename = "_meta")]
-        meta: Box<JsonObject>,
     }
+    has meta: Box<JsonObject>;
 }
 
 wire_struct! {
@@ -90,10 +88,8 @@ wire_struct! {
     optional {
         /// Hints on how to use it.
         annotations: Box<Annotations>,
-        /// Data of extensions.
-        #[serde(rename = "_meta")]
-        meta: Box<JsonObject>,
     }
+    has meta: Box<JsonObject>;
 }
 
 wire_struct! {
@@ -105,10 +101,8 @@ wire_struct! {
     optional {
         /// Hints on how to use it.
         annotations: Box<Annotations>,
-        /// Data of extensions.
-        #[serde(rename = "_meta")]
-        meta: Box<JsonObject>,
     }
+    has meta: Box<JsonObject>;
 }
 
 wire_struct! {
@@ -124,10 +118,8 @@ wire_struct! {
         text: String,
         /// The contents in base64, if they are not.
         blob: String,
-        /// Data of extensions.
-        #[serde(rename = "_meta")]
-        meta: JsonObject,
     }
+    has meta: JsonObject;
 }
 
 impl Content {

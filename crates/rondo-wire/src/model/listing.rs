@@ -66,10 +66,8 @@ wire_struct! {
         annotations: ToolAnnotations,
         /// Pictures for a user interface.
         icons: Vec<Icon>,
-        /// Data of extensions.
-        #[serde(rename = "_meta")]
-        meta: JsonObject,
     }
+    has meta: JsonObject;
     keeps extra
 }
 
@@ -107,10 +105,8 @@ wire_struct! {
         arguments: Vec<PromptArgument>,
         /// Pictures for a user interface.
         icons: Vec<Icon>,
-        /// Data of extensions.
-        #[serde(rename = "_meta")]
-        meta: JsonObject,
     }
+    has meta: JsonObject;
     keeps extra
 }
 
@@ -152,10 +148,8 @@ wire_struct! {
         annotations: Annotations,
         /// Pictures for a user interface.
         icons: Vec<Icon>,
-        /// Data of extensions.
-        #[serde(rename = "_meta")]
-        meta: JsonObject,
     }
+    has meta: JsonObject;
     keeps extra
 }
 
@@ -178,9 +172,7 @@ wire_struct! {
         annotations: Annotations,
         /// Pictures for a user interface.
         icons: Vec<Icon>,
-        /// Data of extensions.
-        #[serde(rename = "_meta")]
-        meta: JsonObject,
     }
+    has meta: JsonObject;
     keeps extra
 }

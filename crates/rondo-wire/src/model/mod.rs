@@ -10,9 +10,10 @@ macro_rules! wire_struct {
         $name:ident {
             $($(#[$field_attribute:meta])* $field:ident: $type:ty,)*
         }
-        optional {
+        $(optional {
             $($(#[$optional_attribute:meta])* $optional:ident: $optional_type:ty,)*
-        }
+        })?
+        $(has $meta:ident: $meta_type:ty;)?
         $(keeps $extra:ident)?
     ) => {
         #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -21,11 +22,16 @@ macro_rules! wire_struct {
         #[non_exhaustive]
         pub struct $name {
             $($(#[$field_attribute])* pub $field: $type,)*
-            $(
+            $($(
                 $(#[$optional_attribute])*
                 #[serde(default, skip_serializing_if = "Option::is_none")]
                 pub $optional: Option<$optional_type>,
-            )*
+            )*)?
+            $(
+                /// Data of extensions.
+                #[serde(default, rename = "_meta", skip_serializing_if = "Option::is_none")]
+                pub $meta: Option<$meta_type>,
+            )?
             $(
                 /// Members that have no field of their own.
                 #[serde(flatten)]
@@ -38,7 +44,8 @@ macro_rules! wire_struct {
             pub fn new($($field: impl Into<$type>),*) -> Self {
                 Self {
                     $($field: $field.into(),)*
-                    $($optional: None,)*
+                    $($($optional: None,)*)?
+                    $($meta: None,)?
                     $($extra: $crate::JsonObject::new(),)?
                 }
             }

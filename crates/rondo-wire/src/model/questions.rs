@@ -134,11 +134,7 @@ wire_struct! {
         /// The fields.
         requested_schema: Schema,
     }
-    optional {
-        /// Data of extensions.
-        #[serde(rename = "_meta")]
-        meta: JsonObject,
-    }
+    has meta: JsonObject;
     keeps extra
 }
 
@@ -150,11 +146,7 @@ wire_struct! {
         /// The page.
         url: String,
     }
-    optional {
-        /// Data of extensions.
-        #[serde(rename = "_meta")]
-        meta: JsonObject,
-    }
+    has meta: JsonObject;
     keeps extra
 }
 
@@ -179,10 +171,8 @@ wire_struct! {
     optional {
         /// The fields of an accepted form.
         content: JsonObject,
-        /// Data of extensions.
-        #[serde(rename = "_meta")]
-        meta: JsonObject,
     }
+    has meta: JsonObject;
 }
 
 impl Elicited {
@@ -213,10 +203,8 @@ wire_struct! {
         tools: Vec<ToolInfo>,
         /// Whether it must use one.
         tool_choice: JsonObject,
-        /// Data of extensions.
-        #[serde(rename = "_meta")]
-        meta: JsonObject,
     }
+    has meta: JsonObject;
     keeps extra
 }
 
@@ -262,11 +250,7 @@ wire_struct! {
         #[serde(with = "one_or_many")]
         content: Vec<Content>,
     }
-    optional {
-        /// Data of extensions.
-        #[serde(rename = "_meta")]
-        meta: JsonObject,
-    }
+    has meta: JsonObject;
 }
 
 wire_struct! {
@@ -283,10 +267,8 @@ wire_struct! {
     optional {
         /// Why it stopped, such as `endTurn` or `maxTokens`.
         stop_reason: String,
-        /// Data of extensions.
-        #[serde(rename = "_meta")]
-        meta: JsonObject,
     }
+    has meta: JsonObject;
 }
 
 impl Sampled {
@@ -302,7 +284,6 @@ wire_struct! {
         /// One for each folder.
         roots: Vec<Root>,
     }
-    optional {}
 }
 
 wire_struct! {
@@ -314,10 +295,8 @@ wire_struct! {
     optional {
         /// The name for people.
         name: String,
-        /// Data of extensions.
-        #[serde(rename = "_meta")]
-        meta: JsonObject,
     }
+    has meta: JsonObject;
 }
 
 /// One block is written without an array, which is the only form that every revision reads.

@@ -130,10 +130,8 @@ wire_struct! {
     optional {
         /// What it is for.
         description: String,
-        /// Data of extensions.
-        #[serde(rename = "_meta")]
-        meta: JsonObject,
     }
+    has meta: JsonObject;
 }
 
 wire_struct! {
@@ -144,7 +142,6 @@ wire_struct! {
         /// What is said.
         content: Content,
     }
-    optional {}
 }
 
 impl PromptMessage {
@@ -173,11 +170,7 @@ wire_struct! {
         /// The resource, or several if it stands for a collection.
         contents: Vec<ResourceContents>,
     }
-    optional {
-        /// Data of extensions.
-        #[serde(rename = "_meta")]
-        meta: JsonObject,
-    }
+    has meta: JsonObject;
 }
 
 wire_struct! {
