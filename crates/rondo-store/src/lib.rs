@@ -11,6 +11,8 @@ mod postgres;
 mod records;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+#[cfg(feature = "sqlite")]
+mod sqlite_events;
 
 use std::{fmt, sync::Arc};
 
@@ -42,7 +44,9 @@ pub async fn open(url: &str) -> Result<Database, OpenError> {
     let (events, mut background) = (Events::default(), JoinSet::new());
     let (pools, identity) = match url.trim().split_once(':') {
         #[cfg(feature = "sqlite")]
-        Some(("sqlite", path)) => sqlite::open(path.strip_prefix("//").unwrap_or(path)).await?,
+        Some(("sqlite", path)) => {
+            sqlite::open(path.strip_prefix("//").unwrap_or(path), &events, &mut background).await?
+        }
         #[cfg(feature = "postgres")]
         Some(("postgres" | "postgresql", _)) => {
             postgres::open(url.trim(), &events, &mut background).await?

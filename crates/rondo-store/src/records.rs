@@ -21,7 +21,7 @@ pub(crate) struct Pair<DB: sqlx::Database> {
 #[derive(Clone)]
 pub(crate) enum Pools {
     #[cfg(feature = "sqlite")]
-    Sqlite(std::sync::Arc<Pair<sqlx::Sqlite>>),
+    Sqlite(std::sync::Arc<Pair<sqlx::Sqlite>>, crate::sqlite_events::Outgoing),
     #[cfg(feature = "postgres")]
     Postgres(std::sync::Arc<Pair<sqlx::Postgres>>),
 }
@@ -31,7 +31,7 @@ macro_rules! rows {
     ($pools:expr, $side:ident, $($sql:tt)+) => {
         match $pools {
             #[cfg(feature = "sqlite")]
-            Pools::Sqlite(pair) => fetch!(pair.$side, sqlite, $($sql)+),
+            Pools::Sqlite(pair, _) => fetch!(pair.$side, sqlite, $($sql)+),
             #[cfg(feature = "postgres")]
             Pools::Postgres(pair) => fetch!(pair.$side, postgres, $($sql)+),
         }
@@ -188,7 +188,11 @@ impl Store for Database {
         Box::pin(async move {
             match &self.pools {
                 #[cfg(feature = "sqlite")]
-                Pools::Sqlite(_) => self.events.deliver(event),
+                Pools::Sqlite(_, outgoing) => {
+                    self.events.deliver(event);
+                    let is_behind = |_| StoreError("its events are not being written".into());
+                    outgoing.try_send(event.into()).map_err(is_behind)?;
+                }
                 #[cfg(feature = "postgres")]
                 Pools::Postgres(pair) => {
                     let channel = crate::postgres::channel(&self.identity);

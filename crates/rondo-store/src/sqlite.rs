@@ -2,11 +2,12 @@
 
 use std::{fs, sync::Arc, time::Duration};
 
+use rondo_server::store::Events;
 use sqlx::{
     Connection, Sqlite, SqliteConnection,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
-use tokio::time::Instant;
+use tokio::{task::JoinSet, time::Instant};
 
 use crate::{
     OpenError,
@@ -18,7 +19,11 @@ const READERS: u32 = 4;
 /// Writes go one at a time, each to the disk, so a burst of them may wait long.
 const WRITE_QUEUE: Duration = Duration::from_secs(30);
 
-pub(crate) async fn open(path: &str) -> Result<(Pools, Identity), OpenError> {
+pub(crate) async fn open(
+    path: &str,
+    events: &Events,
+    background: &mut JoinSet<()>,
+) -> Result<(Pools, Identity), OpenError> {
     if path.is_empty() || path == ":memory:" || path.starts_with("file:") {
         return Err(OpenError::new("`sqlite:` needs the path of a file"));
     }
@@ -35,7 +40,8 @@ pub(crate) async fn open(path: &str) -> Result<(Pools, Identity), OpenError> {
         pool.test_before_acquire(false).connect_lazy_with(options.clone())
     };
     let pair = Pair { read: pool(READERS, PATIENCE), write: pool(1, WRITE_QUEUE) };
-    Ok((Pools::Sqlite(Arc::new(pair)), identity))
+    let outgoing = crate::sqlite_events::start(&pair, events, background);
+    Ok((Pools::Sqlite(Arc::new(pair), outgoing), identity))
 }
 
 /// The file holds users' data and a key, so only its owner may read it.

@@ -35,10 +35,23 @@ fn old_call(id: i64, tool: &str) -> Value {
 }
 
 #[tokio::test]
-async fn rounds_polls_answers_cancels_and_changes_go_to_any_replica() {
-    let (world, database) = (World::new(), Postgres::start());
-    let url = database.url();
-    let ((a, catalog), (b, _)) = tokio::join!(replica(&world, &url), replica(&world, &url));
+async fn replicas_share_postgres() {
+    let database = Postgres::start();
+    rounds_polls_answers_cancels_and_changes_go_to_any_replica(&database.url()).await;
+    a_session_of_an_earlier_revision_goes_to_any_replica(&database.url()).await;
+}
+
+#[tokio::test]
+async fn replicas_share_an_sqlite_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let url = |name| format!("sqlite:{}", folder.path().join(name).display());
+    rounds_polls_answers_cancels_and_changes_go_to_any_replica(&url("tasks.db")).await;
+    a_session_of_an_earlier_revision_goes_to_any_replica(&url("sessions.db")).await;
+}
+
+async fn rounds_polls_answers_cancels_and_changes_go_to_any_replica(url: &str) {
+    let world = World::new();
+    let ((a, catalog), (b, _)) = tokio::join!(replica(&world, url), replica(&world, url));
 
     let mut round = call("confirmed");
     let asked = a.answer_to(round.clone()).await;
@@ -68,12 +81,10 @@ async fn rounds_polls_answers_cancels_and_changes_go_to_any_replica() {
     assert_eq!(world.log(), ["act on yes", "open", "running", "dropped"]);
 }
 
-#[tokio::test]
-async fn a_session_of_an_earlier_revision_goes_to_any_replica() {
-    let (world, database) = (World::new(), Postgres::start());
-    let url = database.url();
+async fn a_session_of_an_earlier_revision_goes_to_any_replica(url: &str) {
+    let world = World::new();
     let ((a, catalog), (b, _), (c, _)) =
-        tokio::join!(replica(&world, &url), replica(&world, &url), replica(&world, &url));
+        tokio::join!(replica(&world, url), replica(&world, url), replica(&world, url));
     let session = a.session("2025-11-25").await;
     let send = async |to: &Http, message| to.post(message).session(&session).outcome().await;
 

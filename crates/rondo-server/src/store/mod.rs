@@ -56,7 +56,7 @@ pub trait Store: Send + Sync + 'static {
     /// How many records are in a group, counting no further than `most`.
     fn count<'a>(&'a self, group: &'a str, most: usize) -> StoreFuture<'a, usize>;
 
-    /// Sends a short text to the [`events`](Self::events) of this process and, if the store can,
+    /// Sends a short line of text to the [`events`](Self::events) of this process and, if the store can,
     /// of all others.
     fn publish<'a>(&'a self, event: &'a str) -> StoreFuture<'a, ()>;
 

@@ -2,4 +2,5 @@
 
 mod contract;
 mod format_1;
+mod limits;
 mod opening;
