@@ -196,7 +196,7 @@ fn negotiate_one(cx: &Context, question: &mut Question) {
     // A server that declares them by hand serves its views by hand too.
     let agreed = |view: &str| {
         cx.client_capabilities().question_views()
-            && (cx.engine().server.declared.question_views() || catalog::is_served(cx, view))
+            && (cx.engine().server.declared.question_views() || catalog::is_view(cx, view))
     };
     if let Question::Form(form) = question
         && !form.view().is_some_and(agreed)

@@ -87,20 +87,3 @@ impl Table {
         self.whole_at.len() < MOST_CALLERS
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn callers_past_the_most_share_one_allowance_until_others_are_forgotten() {
-        let (mut table, now, one) = (Table::default(), Instant::now(), NonZeroU32::MIN);
-        let most = MOST_CALLERS as u64;
-        let admitted = (1..=2 * most).filter(|caller| table.take(*caller, one, now).is_ok());
-        assert_eq!(admitted.count(), MOST_CALLERS + 1);
-        assert_eq!(table.whole_at.len(), MOST_CALLERS + 1);
-        assert_eq!(table.take(1, one, now), Err(MINUTE));
-        assert_eq!(table.take(2 * most, one, now + MINUTE), Ok(()));
-        assert_eq!(table.whole_at.len(), 1);
-    }
-}

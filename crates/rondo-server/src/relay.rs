@@ -21,7 +21,6 @@ struct Relay {
     topic: String,
     /// What the keys of this process's own batches start with.
     own: String,
-    patience: Duration,
 }
 
 pub(crate) fn start(engine: &Engine) -> Background {
@@ -30,7 +29,6 @@ pub(crate) fn start(engine: &Engine) -> Background {
         store: server.store.clone(),
         catalog: server.catalog(),
         own: format!("{topic}/{}/", token::digest(&[b"process", &server.process_key])),
-        patience: server.limits.lease,
         topic,
     };
     let incoming = relay.store.events().watch([relay.topic.clone()]);
@@ -51,9 +49,8 @@ impl Relay {
                 self.store.put(&key, None, Draft::new(&changes, LIFETIME)).await?;
                 self.store.publish(&event).await
             };
-            if let Err(error) = insist(self.patience, send).await {
-                tracing::warn!(%error, "other processes were not told of a change");
-            }
+            // If only this process is cut off, nothing else tells the others that they missed it.
+            insist(Duration::MAX, send).await.ok();
         }
     }
 

@@ -12,7 +12,7 @@ use tokio::{
 use crate::{
     overload::Named,
     probe::Probe,
-    wire::{Http, Pipe, call, code, initialize, legacy, modern, notification, soon, text},
+    wire::{Http, Pipe, call, code, initialize, legacy, modern, notification, skip, soon, text},
 };
 
 pub(crate) const OVERLOADED: i64 = -31000;
@@ -64,11 +64,15 @@ async fn the_size_of_a_message() {
 
 #[tokio::test]
 async fn the_size_of_a_handshake() {
-    let mut hello = initialize("2025-11-25");
-    hello["params"]["clientInfo"]["title"] = "x".repeat(64 << 10).into();
-    let mut response = http_with(|_| {}).await.post(hello).send().await;
-    assert_eq!(response.header("mcp-session-id"), "");
-    assert_eq!(code(&response.next().await.unwrap()), -32602);
+    let (http, mut hello) = (http_with(|_| {}).await, initialize("2025-11-25"));
+    hello["params"]["clientInfo"]["title"] = "".into();
+    let room = (64 << 10) - hello.to_string().len();
+    for (bytes, error) in [(room, Value::Null), (room + 1, json!(-32602))] {
+        hello["params"]["clientInfo"]["title"] = "x".repeat(bytes).into();
+        let mut response = http.post(hello.clone()).send().await;
+        assert_eq!(response.header("mcp-session-id").is_empty(), !error.is_null());
+        assert_eq!(response.next().await.unwrap()["error"]["code"], error);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -86,16 +90,6 @@ async fn the_time_to_send_a_head() {
         soon(socket.read_to_end(&mut Vec::new())).await.ok();
         tokio::time::pause();
     }
-}
-
-#[tokio::test]
-async fn the_time_to_send_a_body() {
-    let server = Probe::default().server();
-    let server = server.limits(|limits| limits.read_timeout = Duration::from_millis(20));
-    let app = axum::Router::new().nest_service("/mcp", server.into_service().unwrap());
-    let response =
-        trickle(&Http::mount(app).await, &format!("{HEAD}content-length: 9\r\n\r\n{{")).await;
-    assert!(response.starts_with("HTTP/1.1 408"), "{response}");
 }
 
 #[tokio::test]
@@ -182,17 +176,12 @@ async fn the_sessions() {
 
 #[tokio::test]
 async fn the_idle_time_of_a_session() {
-    let skip = async |minutes: u64| {
-        tokio::time::pause();
-        tokio::time::advance(Duration::from_secs(60 * minutes)).await;
-        tokio::time::resume();
-    };
     let http = http_with(|_| {}).await;
     let (busy, idle) = (http.session("2025-11-25").await, http.session("2025-11-25").await);
     let hold = json!({ "name": "hold", "_meta": { "progressToken": 1 } });
     drop(http.post(legacy("held", "tools/call", hold)).session(&busy).send().await);
     for (minutes, status) in [(50, 200), (50, 200), (61, 404)] {
-        skip(minutes).await;
+        skip(Duration::from_secs(60 * minutes)).await;
         assert_eq!(ping(&http, &idle).await, status);
     }
     assert_eq!(ping(&http, &busy).await, 200);

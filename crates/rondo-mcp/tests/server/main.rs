@@ -6,11 +6,13 @@
 #[path = "../../../../tests/support/clock.rs"]
 mod clock;
 mod probe;
+mod unsteady;
 mod wire;
 
 mod auth;
 mod authoring;
 mod examples;
+mod fixed_limits;
 mod in_process;
 mod jsonrpc;
 mod limits;
@@ -21,7 +23,9 @@ mod oauth;
 mod overload;
 mod process;
 mod questions;
+mod races;
 mod replicas;
+mod requirements;
 mod revisions;
 mod schemas;
 mod sealing;
@@ -31,6 +35,7 @@ mod steps;
 mod streamable;
 mod subscriptions;
 mod task_client;
+mod task_limits;
 mod tasks;
 mod telemetry;
 mod token_limits;

@@ -3,15 +3,11 @@
 use std::time::Duration;
 
 use http::Method;
-use http_body_util::{BodyExt, Full};
-use rondo_mcp::{
-    HttpBody, HttpService, Kind, NoArgs, Prompt, Resource, Server, Value, json, model::Change,
-};
-use tower_service::Service;
+use rondo_mcp::{Kind, NoArgs, Prompt, Resource, Server, Value, json, model::Change};
 
 use crate::{
     probe::Probe,
-    wire::{Http, Pipe, code, initialize, legacy, modern, notification, soon},
+    wire::{Http, Pipe, code, direct, frame, initialize, legacy, modern, notification, pass},
 };
 
 const ID: &str = "io.modelcontextprotocol/subscriptionId";
@@ -23,19 +19,6 @@ fn server(probe: &Probe) -> Server {
 
 fn listen(id: &str, notifications: Value) -> Value {
     modern(id, "subscriptions/listen", json!({ "notifications": notifications }))
-}
-
-/// Sends a request to the service itself, so that no socket's buffer reads on the test's behalf.
-async fn direct(
-    service: &HttpService,
-    request: http::Request<Full<bytes::Bytes>>,
-) -> http::Response<HttpBody> {
-    soon(service.clone().call(request)).await.unwrap()
-}
-
-async fn frame(body: &mut HttpBody) -> Option<String> {
-    let data = soon(body.frame()).await?.unwrap().into_data().unwrap();
-    Some(String::from_utf8(data.into()).unwrap())
 }
 
 /// Two notifications of it are more than a stream may leave unread.
@@ -126,12 +109,16 @@ async fn a_subscriber_that_stops_reading_has_its_changes_merged_and_is_then_clos
         assert!(frame(&mut body).await.unwrap().contains("acknowledged"));
         body
     };
-    let (mut stalled, mut reading) = (open().await, open().await);
+    let (mut stalled, mut late, mut reading) = (open().await, open().await, open().await);
     for _ in 0..20 {
         announce_slowly(&catalog, &uri, 1).await;
         assert!(frame(&mut reading).await.unwrap().contains("resources/updated"));
     }
-    tokio::time::sleep(Duration::from_secs(61)).await;
+    pass(59).await;
+    frame(&mut late).await;
+    pass(2).await;
+    let merged = frame(&mut late).await.unwrap();
+    assert!(merged.matches("resources/updated").count() == 1 && !merged.contains("resultType"));
     let backlog = frame(&mut stalled).await.unwrap();
     assert_eq!(backlog.matches("resources/updated").count(), 2);
     assert!(backlog.contains("resultType") && frame(&mut stalled).await.is_none());

@@ -51,6 +51,10 @@ async fn a_detached_call_gives_a_handle_that_outlives_its_client() {
     task.cancel().await.unwrap();
     assert_eq!(task.wait().await.unwrap_err(), Error::TaskCancelled);
 
+    // The server refuses a poll, an answer or a cancellation whose `Mcp-Name` is not the task's id.
+    let client = answering().connect(&*url).await.unwrap();
+    assert_eq!(soon(client.call("interview", ())).await.unwrap().text(), "a b");
+
     let client = answering().tasks(false).connect(&*url).await.unwrap();
     let done = client.call("confirmed", ()).detach().await;
     assert!(matches!(done, Ok(Detached::Done(result)) if result.text() == "first"));
@@ -99,9 +103,9 @@ async fn failing_polls_are_outlasted_for_a_while() {
             }
         })
     };
-    let client = Client::connect(in_process(fail_for(30))).await.unwrap();
+    let client = Client::connect(in_process(fail_for(59))).await.unwrap();
     assert_eq!(client.call("whoami", ()).await.unwrap().text(), "None None None");
-    let client = Client::connect(in_process(fail_for(300))).await.unwrap();
+    let client = Client::connect(in_process(fail_for(62))).await.unwrap();
     let error = client.call("whoami", ()).await.unwrap_err().to_string();
     assert!(error.starts_with("the task ") && error.contains("out of reach: away"), "{error}");
 }

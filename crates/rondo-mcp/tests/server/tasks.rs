@@ -16,7 +16,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::{Semaphore, oneshot};
 
-use crate::wire::{self, Http, Pipe, code, legacy, modern, soon, text, until};
+use crate::wire::{self, Http, Pipe, code, legacy, modern, pass, soon, text, until};
 
 /// What handlers have done, and the gate at which their steps wait.
 #[derive(Clone)]
@@ -180,6 +180,25 @@ pub(crate) fn word(word: impl Into<Value>) -> Value {
     json!({ "action": "accept", "content": { "word": word.into() } })
 }
 
+#[track_caller]
+fn task_id(response: &Value) -> String {
+    assert_eq!(response["result"]["resultType"], "task", "{response}");
+    response["result"]["taskId"].as_str().unwrap().into()
+}
+
+impl Pipe {
+    /// Sends a call, and gives the id of the task that it becomes.
+    pub(crate) async fn task(&mut self, call: Value) -> String {
+        task_id(&self.exchange(call).await)
+    }
+
+    /// A task as it stands a second later, on a paused clock.
+    pub(crate) async fn settled(&mut self, id: &str) -> Value {
+        pass(1).await;
+        self.exchange(about("get", id)).await["result"].take()
+    }
+}
+
 impl Http {
     pub(crate) async fn answer_to(&self, message: Value) -> Value {
         self.post(message).outcome().await.1
@@ -187,9 +206,7 @@ impl Http {
 
     /// Sends a call, and gives the id of the task that it becomes.
     pub(crate) async fn task(&self, call: Value) -> String {
-        let response = self.answer_to(call).await;
-        assert_eq!(response["result"]["resultType"], "task", "{response}");
-        response["result"]["taskId"].as_str().unwrap().into()
+        task_id(&self.answer_to(call).await)
     }
 
     /// Polls a task until its `member` has this value.
@@ -443,7 +460,6 @@ async fn a_shutdown_hands_over_what_is_resumable_and_fails_the_rest() {
         server.limits(|limits| limits.lease = Duration::from_secs(3600))
     };
     let (first, second) = (server(), Http::start(server()).await);
-    second.reaches(&second.task(call("whoami")).await, "completed").await;
     let (shutdown, mut first) = (first.shutdown(), Http::start(first).await);
     let id = first.task(call("staged")).await;
     world.sees("begin 1").await;
@@ -506,7 +522,6 @@ async fn a_stalled_process_loses_its_tasks_and_does_nothing_more_for_them() {
     let before = stalled.log();
 
     let second = Http::start(server(&other)).await;
-    second.task(call("whoami")).await;
     other.let_through(1);
     assert_eq!(text(&second.reaches(&resumable, "completed").await), "done");
     assert_eq!(other.log(), ["begin 2", "end 2"]);

@@ -116,11 +116,16 @@ async fn the_hint_names_only_a_view_that_is_served() {
     let (catalog, mut pipe) = (server.catalog(), Pipe::open(server));
     let read = request(&everything(), "resources/read", json!({ "uri": "ui://test/other" }));
     assert_eq!(pipe.exchange(read).await["result"]["contents"][0]["mimeType"], VIEW_MIME_TYPE);
-    catalog.remove(Kind::Resource, URI);
-    let round =
-        pipe.exchange(request(&everything(), "tools/call", json!({ "name": "book" }))).await;
-    let meta = &round["result"]["inputRequests"]["seat"]["params"]["_meta"];
-    assert_eq!(*meta, json!({ "com.example/kept": 1 }));
+    let page = || Resource::fixed(URI, "pick", "<!doctype html>");
+    for instead in [None, Some(page().visible(|_| false)), Some(page().mime_type("text/html"))] {
+        catalog.remove(Kind::Resource, URI);
+        instead.into_iter().for_each(|resource| catalog.add_resource(resource).unwrap());
+        let round =
+            pipe.exchange(request(&everything(), "tools/call", json!({ "name": "book" }))).await;
+        let form = &round["result"]["inputRequests"]["seat"]["params"];
+        assert_eq!(form["_meta"], json!({ "com.example/kept": 1 }));
+        assert_eq!(form["requestedSchema"]["required"], json!(["seat"]));
+    }
 }
 
 #[tokio::test]
@@ -181,4 +186,10 @@ async fn a_task_shows_the_hint_only_to_a_reader_that_declared_it_all() {
         .await;
         assert_eq!((&meta["ui"], &meta["com.example/kept"]), (&hint, &json!(1)));
     }
+}
+
+#[test]
+#[should_panic(expected = "its URI starts with `ui://`")]
+fn a_view_with_another_scheme_is_refused() {
+    drop(View::new("https://example.com/pick", "pick", "<!doctype html>"));
 }

@@ -7,13 +7,14 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use http_body_util::{BodyExt, Full};
 use hyper::{body::Incoming, client::conn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use rondo_mcp::{Revision, Server, Value, json};
+use rondo_mcp::{HttpBody, HttpService, Revision, Server, Value, json};
 use rondo_test_support::PATIENCE;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream, Lines},
     net::TcpStream,
     task::JoinHandle,
 };
+use tower_service::Service;
 
 /// Fails the test, instead of hanging it, if `future` never finishes.
 pub(crate) async fn soon<F: IntoFuture>(future: F) -> F::Output {
@@ -28,6 +29,18 @@ pub(crate) async fn until(mut holds: impl FnMut() -> bool) {
         }
     })
     .await;
+}
+
+/// Lets seconds pass on a clock that is paused, and all else come to rest.
+pub(crate) async fn pass(seconds: u64) {
+    tokio::time::sleep(Duration::from_secs(seconds)).await;
+}
+
+/// Moves a clock on that is not paused.
+pub(crate) async fn skip(time: Duration) {
+    tokio::time::pause();
+    tokio::time::advance(time).await;
+    tokio::time::resume();
 }
 
 /// The capabilities of a client that can be asked anything.
@@ -322,4 +335,17 @@ impl Response {
         }
         all
     }
+}
+
+/// Sends a request to the service itself, so that no socket's buffer reads on the test's behalf.
+pub(crate) async fn direct(
+    service: &HttpService,
+    request: http::Request<impl hyper::body::Body<Data = Bytes> + Send + 'static>,
+) -> http::Response<HttpBody> {
+    soon(service.clone().call(request)).await.unwrap()
+}
+
+pub(crate) async fn frame(body: &mut HttpBody) -> Option<String> {
+    let data = soon(body.frame()).await?.unwrap().into_data().unwrap();
+    Some(String::from_utf8(data.into()).unwrap())
 }

@@ -26,7 +26,7 @@ pub(crate) use lists::{list_prompts, list_resources, list_templates, list_tools}
 pub use prompt::Prompt;
 pub(crate) use prompt::get_prompt;
 pub use resource::Resource;
-pub(crate) use resource::{check_watch, is_hidden, is_served, read_resource};
+pub(crate) use resource::{check_watch, is_hidden, is_view, read_resource};
 use rondo_wire::model::{Change, VIEW_SCHEME};
 use shelf::Shelf;
 pub use tool::Tool;

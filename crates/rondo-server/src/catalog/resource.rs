@@ -194,21 +194,24 @@ pub(crate) fn is_hidden(cx: &Context, uri: &str) -> bool {
     entries.peek().is_some() && entries.all(|(entry, _)| !entry.common.is_visible(cx))
 }
 
-/// Whether a URI belongs to an entry that this caller may see.
-pub(crate) fn is_served(cx: &Context, uri: &str) -> bool {
-    matching(cx, uri).any(|(entry, _)| entry.common.is_visible(cx))
+/// The entry that this caller reads under a URI, and its arguments.
+fn find(cx: &Context, uri: &str) -> Option<(Arc<Item<Resource>>, JsonObject)> {
+    matching(cx, uri).find(|(entry, _)| entry.common.is_visible(cx))
+}
+
+/// Whether this caller reads a view under a URI.
+pub(crate) fn is_view(cx: &Context, uri: &str) -> bool {
+    find(cx, uri).is_some_and(|(entry, _)| entry.info.mime_type.as_deref() == Some(VIEW_MIME_TYPE))
 }
 
 /// Whoever may not read a resource may not learn when it changes either.
 pub(crate) fn check_watch(cx: &Context, uri: &str) -> Result<(), RpcError> {
-    let found = matching(cx, uri).find(|(entry, _)| entry.common.is_visible(cx));
-    found.map_or(Ok(()), |(entry, _)| cx.check_scopes(&entry.common.scopes))
+    find(cx, uri).map_or(Ok(()), |(entry, _)| cx.check_scopes(&entry.common.scopes))
 }
 
 pub(crate) async fn read_resource(cx: &Context) -> Result<Reply> {
     let uri = target(cx)?;
-    let found = matching(cx, &uri).find(|(entry, _)| entry.common.is_visible(cx));
-    let (resource, arguments) = found.ok_or_else(|| RpcError::resource_not_found(&uri))?;
+    let (resource, arguments) = find(cx, &uri).ok_or_else(|| RpcError::resource_not_found(&uri))?;
     let work =
         resource.common.start(cx, &Value::Object(arguments).to_string()).map_err(|problem| {
             let missing = RpcError::resource_not_found(&uri);

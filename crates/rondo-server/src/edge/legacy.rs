@@ -87,7 +87,7 @@ async fn change_session(cx: &Context) -> Result<Reply> {
             let change = Change::Resource(uri.clone());
             match name {
                 method::SUBSCRIBE => {
-                    pass_middleware(cx, &change).await?;
+                    pass_middleware(cx, &uri).await?;
                     session.subscription.add(cx, change).await?;
                 }
                 _ => session.subscription.remove(&change),
@@ -101,8 +101,7 @@ async fn change_session(cx: &Context) -> Result<Reply> {
 }
 
 /// Shows middleware the listen that asks for the same change, so that one check covers all clients.
-async fn pass_middleware(cx: &Context, change: &Change) -> Result<(), RpcError> {
-    let Change::Resource(uri) = change else { return Ok(()) };
+async fn pass_middleware(cx: &Context, uri: &str) -> Result<(), RpcError> {
     let params = json!({ "notifications": { "resourceSubscriptions": [uri] }, "_meta": cx.meta() });
     let mut listen = Vec::new();
     encode::call(&mut listen, Some(cx.id()), method::LISTEN, &params);
@@ -174,7 +173,7 @@ async fn ask_directly(cx: &Context, Pause { questions, journal, .. }: &Pause) ->
 }
 
 /// A request to the client. Dropping it before its answer withdraws it.
-struct DirectQuestion<'a> {
+pub(super) struct DirectQuestion<'a> {
     id: RequestId,
     session: &'a Session,
     outbox: &'a Arc<Outbox>,
@@ -190,7 +189,7 @@ impl<'a> DirectQuestion<'a> {
         Self::send_raw(cx, name, question.method(), &params).await
     }
 
-    async fn send_raw(
+    pub(super) async fn send_raw(
         cx: &'a Context,
         id: String,
         method: &str,
@@ -214,7 +213,7 @@ impl<'a> DirectQuestion<'a> {
         Ok(Self { id, session, outbox, response, _elsewhere })
     }
 
-    async fn answer(&mut self) -> Result<Box<RawValue>, RpcError> {
+    pub(super) async fn answer(&mut self) -> Result<Box<RawValue>, RpcError> {
         let gone = |_| RpcError::internal("the client has gone");
         let answer = (&mut self.response).await.map_err(gone)?.into_result()?;
         RawValue::from_string(answer.into()).map_err(|error| RpcError::internal(error.to_string()))

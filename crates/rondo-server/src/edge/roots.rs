@@ -6,11 +6,11 @@ use rondo_wire::{
     model::{Root, Roots},
     names::method,
 };
-use serde_json::value::RawValue;
+use serde_json::json;
 use tokio::sync::OnceCell;
 
-use super::Session;
-use crate::{Context, Result};
+use super::{Session, legacy::DirectQuestion};
+use crate::{Context, Error, Result, token};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -31,17 +31,26 @@ pub(crate) async fn session_roots(cx: &Context) -> Result<Arc<[Root]>> {
     let Some(session) = cx.0.origin.session.as_ref().filter(|_| has_roots()) else {
         return Ok(Arc::default());
     };
-    let ask = async || -> Result<_> {
-        let answer = cx.request(method::LIST_ROOTS, &RawValue::from_string("{}".into())?).await?;
-        let roots = serde_json::from_str::<Roots>(answer.get())?.roots.into();
-        if let Some(shared) = session.shared.get() {
-            shared.set_roots(Some(&roots)).await?;
+    // `None` means that the client does not tell them. A failure of our own must not pass for that.
+    let ask = async || -> Result<_, Option<Error>> {
+        if !cx.takes_requests() {
+            return Err(None);
+        }
+        let shared = session.shared.get().map(|shared| (shared, shared.roots_changes()));
+        let mut question =
+            DirectQuestion::send_raw(cx, token::random(), method::LIST_ROOTS, &json!({})).await?;
+        let answer = question.answer().await.map_err(|_| None)?;
+        let roots = serde_json::from_str::<Roots>(answer.get()).map_err(|_| None)?.roots.into();
+        if let Some((shared, changes)) = shared {
+            // If they are not stored, they are asked for again.
+            shared.set_roots(Some((&roots, changes))).await.ok();
         }
         Ok(roots)
     };
     let known = session.roots.lock().clone();
     match tokio::time::timeout(PATIENCE, known.get_or_try_init(ask)).await {
-        Ok(roots) => Ok(roots.cloned().unwrap_or_default()),
+        Ok(Ok(roots)) => Ok(roots.clone()),
+        Ok(Err(failure)) => failure.map_or_else(|| Ok(Arc::default()), Err),
         Err(_) => Err(format!("The client did not list its roots within {PATIENCE:?}").into()),
     }
 }

@@ -3,18 +3,13 @@
 //! The record holds the handshake and the subscriptions, and each process has a copy of it as its
 //! own [`Session`]. Calls stay where they began: answers and cancellations are brought to them.
 
-use std::{
-    collections::BTreeSet,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use parking_lot::{Mutex, MutexGuard};
 use rondo_wire::{
     Message, RequestId, Response, RpcError, encode,
     model::{LogLevel, Root},
+    names::method,
 };
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
@@ -35,10 +30,18 @@ const FORMAT: u32 = 1;
 pub(crate) struct Shared {
     store: Arc<dyn Store>,
     key: String,
-    /// The version that this process saw last.
-    version: AtomicU64,
+    seen: Mutex<Seen>,
     idle: Duration,
     lease: Duration,
+}
+
+/// The latest state of the record that this process has seen.
+#[derive(Default)]
+#[cfg_attr(not(all(feature = "files", feature = "http")), allow(dead_code))]
+struct Seen {
+    version: u64,
+    written: u64,
+    roots_changes: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,7 +51,10 @@ struct Stored {
     resources: BTreeSet<String>,
     /// The client's roots, from when it lists them until it says that they have changed.
     roots: Option<Arc<[Root]>>,
-    /// In milliseconds since 1970.
+    /// How often it has said so.
+    #[serde(default)]
+    roots_changes: u64,
+    /// In milliseconds since 1970. It grows with each write.
     written: u64,
 }
 
@@ -60,7 +66,7 @@ impl Shared {
         Self {
             store: engine.server.store.clone(),
             key: engine.scoped(&format!("session/{name}")),
-            version: AtomicU64::new(0),
+            seen: Mutex::default(),
             idle: engine.limits().session_idle,
             lease: engine.limits().lease,
         }
@@ -71,30 +77,32 @@ impl Shared {
         (self.idle / 4).min(Duration::from_secs(60))
     }
 
+    /// Notes a state of the record, unless a later one has overtaken it on its way here.
+    fn see(&self, stored: &Stored, version: u64) -> Option<MutexGuard<'_, Seen>> {
+        let mut seen = Some(self.seen.lock()).filter(|seen| seen.written <= stored.written)?;
+        *seen = Seen { version, written: stored.written, roots_changes: stored.roots_changes };
+        Some(seen)
+    }
+
     async fn read(&self) -> Result<Option<(Stored, u64)>, StoreError> {
         let Some(record) = self.store.get(&self.key).await? else { return Ok(None) };
-        self.version.store(record.version, Relaxed);
         let stored = serde_json::from_str(&record.data).ok();
         Ok(stored.filter(|stored: &Stored| stored.format == FORMAT).zip(Some(record.version)))
     }
 
     async fn write(&self, stored: &mut Stored, expected: Option<u64>) -> Result<bool, StoreError> {
-        stored.written = now();
+        stored.written = now().max(stored.written + 1);
         let data = serde_json::to_string(stored).unwrap_or_default();
         let draft = Draft::new(&data, self.idle.saturating_add(self.upkeep()));
         let version = self.store.put(&self.key, expected, draft).await?;
-        Ok(version.inspect(|version| self.version.store(*version, Relaxed)).is_some())
+        Ok(version.inspect(|version| drop(self.see(stored, *version))).is_some())
     }
 
     pub(super) async fn begin(&self, handshake: &Handshake) -> Result<(), RpcError> {
-        let handshake = handshake.clone();
-        let mut stored = Stored {
-            format: FORMAT,
-            handshake,
-            resources: BTreeSet::new(),
-            roots: None,
-            written: 0,
-        };
+        let (handshake, (resources, roots, roots_changes, written)) =
+            (handshake.clone(), Default::default());
+        let mut stored =
+            Stored { format: FORMAT, handshake, resources, roots, roots_changes, written };
         self.write(&mut stored, None).await?;
         Ok(())
     }
@@ -123,10 +131,26 @@ impl Shared {
         .await
     }
 
+    #[cfg(feature = "files")]
+    pub(super) fn roots_changes(&self) -> u64 {
+        self.seen.lock().roots_changes
+    }
+
+    /// Forgets the roots, or keeps those that were asked for after so many
+    /// [changes](Self::roots_changes), unless there has been another since.
     #[cfg(any(feature = "files", feature = "http"))]
-    pub(crate) async fn set_roots(&self, roots: Option<&Arc<[Root]>>) -> Result<(), RpcError> {
+    pub(crate) async fn set_roots(
+        &self,
+        listed: Option<(&Arc<[Root]>, u64)>,
+    ) -> Result<(), RpcError> {
         self.change(|stored| {
-            stored.roots = roots.cloned();
+            match listed {
+                None => (stored.roots, stored.roots_changes) = (None, stored.roots_changes + 1),
+                Some((roots, after)) if after == stored.roots_changes => {
+                    stored.roots = Some(roots.clone())
+                }
+                Some(_) => {}
+            }
             Ok(())
         })
         .await
@@ -156,10 +180,12 @@ impl Shared {
             session.cancel_all();
             return Ok(None);
         };
-        session.agree(stored.handshake.clone());
-        #[cfg(feature = "files")]
-        super::roots::adopt(session, stored.roots.as_ref());
-        session.subscription.keep_only(&stored.resources);
+        if let Some(_latest) = self.see(&stored, version) {
+            session.agree(stored.handshake.clone());
+            #[cfg(feature = "files")]
+            super::roots::adopt(session, stored.roots.as_ref());
+            session.subscription.keep_only(&stored.resources);
+        }
         if Duration::from_millis(now().saturating_sub(stored.written)) >= self.upkeep() {
             self.write(&mut stored, Some(version)).await.ok();
         }
@@ -176,7 +202,8 @@ impl Shared {
     /// Gives up a session that is idle here, unless another process has used it since.
     #[cfg(feature = "http")]
     pub(crate) async fn evict(&self) {
-        self.store.remove(&self.key, Some(self.version.load(Relaxed))).await.ok();
+        let version = self.seen.lock().version;
+        self.store.remove(&self.key, Some(version)).await.ok();
     }
 
     fn about(&self, what: &str, id: &RequestId) -> String {
@@ -240,7 +267,8 @@ impl Shared {
     /// Keeps the session alive while its call runs, and brings the call its cancellation.
     pub(super) fn attend(cx: &Context) -> Option<Background> {
         let session = cx.0.origin.session.as_ref()?;
-        let shared = session.shared.get()?;
+        // Until its handshake is over a session has no record, as if it had ended.
+        let shared = session.shared.get().filter(|_| cx.params().method() != method::INITIALIZE)?;
         let cancel = shared.about("call", cx.id());
         let watch = shared.store.events().watch([shared.key.clone(), cancel.clone()]);
         let (session, id) = (session.clone(), cx.id().clone());

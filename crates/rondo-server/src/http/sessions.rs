@@ -137,11 +137,13 @@ impl Sessions {
 
     /// Another user's session is as unknown as one that never was.
     pub(super) fn find(&self, id: &str, owner: &str, limits: &Limits) -> Option<Arc<Session>> {
-        let table = self.0.lock();
-        let known = table
-            .by_id
-            .get(id)
-            .filter(|known| known.owner == owner && !known.has_expired(limits.session_idle))?;
+        let mut table = self.0.lock();
+        let known = table.by_id.get(id).filter(|known| known.owner == owner)?;
+        if known.has_expired(limits.session_idle) {
+            // If it has lived on elsewhere, it gets a new copy.
+            table.by_id.remove(id);
+            return None;
+        }
         known.session.touch();
         Some(known.session.clone())
     }

@@ -74,7 +74,7 @@ impl Watch {
         std::mem::take(&mut self.inbox.heard.lock())
     }
 
-    /// A silence counts as incomplete, since not every store carries events between processes.
+    /// A silence counts as incomplete, since events can be lost unnoticed.
     pub(crate) async fn next_within(&self, patience: Duration) -> Heard {
         let heard = tokio::time::timeout(patience, self.next()).await;
         heard.unwrap_or(Heard { events: BTreeSet::new(), incomplete: true })

@@ -4,6 +4,7 @@ use std::{collections::HashMap, future::pending};
 
 use rondo_wire::{RpcError, encode, model::SubscriptionFilter, names::method};
 use serde::Deserialize;
+use tokio::time::Instant;
 
 use super::{
     methods::own,
@@ -59,6 +60,7 @@ impl Followed {
     pub(crate) async fn forward(mut self: Box<Self>, cx: &Context, outbox: &Outbox) {
         let limits = cx.engine().limits();
         let mut keys: Vec<_> = self.sent.keys().cloned().collect();
+        let mut all_read = Instant::now();
         while !self.sent.is_empty() {
             for key in keys {
                 if !has_room(outbox, limits).await {
@@ -66,11 +68,13 @@ impl Followed {
                 }
                 self.send(cx, Key(key), outbox).await;
             }
-            let heard = self.watch.next_within(limits.lease).await;
-            keys = match heard.incomplete {
-                true => self.sent.keys().cloned().collect(),
-                false => heard.events.into_iter().collect(),
-            };
+            let heard =
+                self.watch.next_within(limits.lease.saturating_sub(all_read.elapsed())).await;
+            keys = heard.events.into_iter().collect();
+            // The events of one task do not show that none of another's were lost.
+            if heard.incomplete || all_read.elapsed() >= limits.lease {
+                (keys, all_read) = (self.sent.keys().cloned().collect(), Instant::now());
+            }
         }
         pending().await
     }

@@ -10,6 +10,7 @@
 //! | waits for answers, or is over | none |
 
 mod call;
+mod create;
 mod listen;
 mod methods;
 mod record;
@@ -18,8 +19,9 @@ mod worker;
 
 use std::sync::Arc;
 
+pub(crate) use create::{Making, create};
 pub(crate) use listen::Followed;
-pub(crate) use methods::{cancel, create, get, update};
+pub(crate) use methods::{cancel, get, update};
 use parking_lot::Mutex;
 use rondo_wire::{
     RpcError,
@@ -29,6 +31,8 @@ pub(crate) use schedule::Scheduler;
 use tokio::sync::Notify;
 
 use crate::Context;
+
+const LONGEST_STATUS: usize = 1024;
 
 /// Refuses a client that has not declared the extension.
 pub(crate) fn require(cx: &Context) -> Result<(), RpcError> {
@@ -43,13 +47,11 @@ pub(crate) fn require(cx: &Context) -> Result<(), RpcError> {
 pub(crate) struct Status(Arc<(Mutex<Option<String>>, Notify)>);
 
 impl Status {
-    const LONGEST: usize = 1024;
-
     pub(crate) fn report(&self, done: f64, total: Option<f64>, message: &str) {
         *self.0.0.lock() = Some(match (message, total) {
             ("", Some(total)) => format!("{done} of {total}"),
             ("", None) => done.to_string(),
-            _ => message[..message.floor_char_boundary(Self::LONGEST)].into(),
+            _ => status_message(message),
         });
         self.0.1.notify_one();
     }
@@ -61,4 +63,8 @@ impl Status {
     fn take(&self) -> Option<String> {
         self.0.0.lock().take()
     }
+}
+
+fn status_message(text: &str) -> String {
+    text[..text.floor_char_boundary(LONGEST_STATUS)].into()
 }

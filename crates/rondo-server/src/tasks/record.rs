@@ -64,6 +64,9 @@ pub(super) struct Stored {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     message: Option<String>,
     pub(super) state: State,
+    /// It has just ended, and the record of its call is still there.
+    #[serde(skip)]
+    pub(super) leaves_call: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -129,6 +132,7 @@ impl Stored {
             expires: created.saturating_add(lifetime.as_millis().min(1 << 46) as u64),
             message: None,
             state: State::Open(Box::new(work)),
+            leaves_call: false,
         }
     }
 
@@ -197,9 +201,10 @@ impl Stored {
     /// Gives the task its final state, and forgets its arguments, caller and journal.
     pub(super) fn end(&mut self, state: State) {
         self.message = match &state {
-            State::Failed(error) => Some(error.message.clone()),
+            State::Failed(error) => Some(super::status_message(&error.message)),
             _ => None,
         };
+        self.leaves_call = self.work().is_some_and(|work| work.call.is_none());
         self.state = state;
         self.touch();
     }

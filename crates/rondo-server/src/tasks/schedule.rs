@@ -1,6 +1,9 @@
 //! Gives tasks their workers: at once where there is room, and else when they are found due.
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::{
+    sync::{Arc, OnceLock, Weak},
+    time::Duration,
+};
 
 use rondo_wire::RpcError;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
@@ -79,26 +82,32 @@ pub(super) fn save(
             // A write that failed may still have arrived. The worker finds out.
             _ => {}
         }
-        announce(&engine, &key, &mut task, expected.is_some()).await;
+        follow_up(&engine, &key, &mut task, expected.is_some()).await;
         if let Some(worker) = worker {
             worker.run(task).await;
         }
         drop(slot);
     });
     // Boxed, since a task's handler may come here in turn.
-    Box::pin(async {
-        Ok(written.await.map_err(|_| RpcError::internal("The server is shutting down"))??)
-    })
+    Box::pin(async { Ok(written.await.map_err(shutting_down)??) })
 }
 
-/// Tells listeners if the task has `changed`, and all processes if it waits for a worker.
-pub(super) async fn announce(engine: &Engine, key: &Key, task: &mut Stored, changed: bool) {
+pub(super) fn shutting_down<E>(_: E) -> RpcError {
+    RpcError::internal("The server is shutting down")
+}
+
+/// After a write, tells listeners if the task has `changed`, and all processes if it waits for a
+/// worker. One that has ended needs its call no more.
+pub(super) async fn follow_up(engine: &Engine, key: &Key, task: &mut Stored, changed: bool) {
     let store = &engine.server.store;
     if changed {
         store.publish(&key.0).await.ok();
     }
     if task.work().is_some_and(|work| work.worker.is_none() && work.questions.is_empty()) {
         store.publish(&Key::prefix(engine)).await.ok();
+    }
+    if task.leaves_call {
+        store.remove(&key.call(), None).await.ok();
     }
 }
 
@@ -129,7 +138,11 @@ async fn take_due(engine: &Arc<Engine>) -> Result<bool, RpcError> {
             slot = engine.tasks.slots.clone().acquire_owned() => slot.ok(),
         };
         let Some(record) = store.get(&key).await?.filter(|record| !record.leased) else { continue };
-        let Ok(mut task) = Stored::decode(&record.data) else { continue };
+        let Ok(mut task) = Stored::decode(&record.data) else {
+            // It stays due for a later version of the server, but behind the others.
+            store.renew(&key, record.version, Duration::ZERO).await?;
+            continue;
+        };
         let Some(work) = task.work().filter(|work| work.questions.is_empty()) else { continue };
         if work.worker.take().is_some() {
             work.interruptions += 1;

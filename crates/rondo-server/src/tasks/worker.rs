@@ -18,7 +18,7 @@ use tracing::Instrument;
 use super::{
     Status, call,
     record::{Key, State, Stored},
-    schedule::{announce, interrupted},
+    schedule::{follow_up, interrupted},
 };
 use crate::{
     BoxFuture, Context, Reply,
@@ -88,7 +88,6 @@ impl Worker {
     }
 
     async fn work(&mut self, task: &mut Stored) -> Result<(), Lost> {
-        let has_own_call = task.work().ok_or(Lost)?.call.is_none();
         let end = match self.restore(task).await {
             Ok(cx) => self.play(&cx, task).await?,
             Err(error) => End::Played(Err(error)),
@@ -114,11 +113,7 @@ impl Worker {
             End::Shutdown if work.resumable => {}
             End::Shutdown => task.end(State::Failed(interrupted(false))),
         }
-        self.write(task).await?;
-        if has_own_call && task.work().is_none() {
-            self.engine.server.store.remove(&self.key.call(), None).await.ok();
-        }
-        Ok(())
+        self.write(task).await
     }
 
     async fn restore(&self, task: &mut Stored) -> Result<Context, RpcError> {
@@ -209,7 +204,7 @@ impl Worker {
                         }
                         self.write(task).await?;
                     }
-                    None => self.renew().await?,
+                    None => self.renew(task).await?,
                 },
                 () = status.reported(), if report_at.is_none() => {
                     let soonest = Instant::now() + PROGRESS_DELAYS.0;
@@ -247,15 +242,17 @@ impl Worker {
             }
         }
         let changed = std::mem::replace(&mut self.announced, task.updated) != task.updated;
-        announce(&self.engine, &self.key, task, changed).await;
+        follow_up(&self.engine, &self.key, task, changed).await;
         Ok(())
     }
 
     /// While the lease holds, a failure is left for the next attempt.
-    async fn renew(&mut self) -> Result<(), Lost> {
+    async fn renew(&mut self, task: &mut Stored) -> Result<(), Lost> {
         let (asked, lease) = (Instant::now(), self.engine.limits().lease);
         match self.engine.server.store.renew(&self.key.0, self.version, lease).await {
-            Ok(true) => self.leased(asked),
+            Ok(true) if Instant::now() < self.held_until => self.leased(asked),
+            // Another process may have seen the lease run out. Only a new version stops its write.
+            Ok(true) => self.write(task).await?,
             Ok(false) => self.find_version().await?,
             Err(_) if Instant::now() + RETRY < self.held_until => {
                 self.renew_at = Instant::now() + RETRY;
