@@ -269,6 +269,11 @@ fn a_bad_entry_is_refused_with_its_cause() {
     let resource = |uri| Resource::new(uri, "r", async |_, Id { id }| id);
     let prompt = Prompt::new("p", async |_, NoArgs {}| "").complete("x", async |_, _| Ok(vec![]));
     let header = json!({ "type": "object", "properties": { "a": { "type": "array", "x-mcp-header": "A" } } });
+    let referred = json!({
+        "type": "object",
+        "properties": { "a": { "$ref": "#/$defs/a" } },
+        "$defs": { "a": { "type": "string", "x-mcp-header": "A" } },
+    });
     let catalog = bare().tool(tool("taken")).catalog();
     for (added, cause) in [
         (catalog.add_tool(tool("taken")), "there is one already"),
@@ -278,6 +283,8 @@ fn a_bad_entry_is_refused_with_its_cause() {
         (catalog.add_tool(by_hand(json!({ "type": "array" }))), r#""type": "object""#),
         (catalog.add_tool(by_hand(json!({ "type": "object", "required": 5 }))), "invalid schema"),
         (catalog.add_tool(by_hand(header)), "x-mcp-header"),
+        (catalog.add_tool(by_hand(referred)), "x-mcp-header"),
+        (catalog.add_resource(resource("notes://a b/{id}")), "a URI cannot have"),
         (catalog.add_tool(tool("t").output_schema(json!({ "type": "text" }))), "its output"),
         (catalog.add_prompt(prompt), "it completes `x`"),
         (catalog.add_resource(resource("{id}")), "starts with a scheme"),

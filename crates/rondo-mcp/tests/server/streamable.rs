@@ -159,6 +159,7 @@ async fn mirrored_headers_must_match_the_body() {
         good().without("mcp-name"),
         good().header("mcp-name", "Query"),
         good().header("mcp-name", "=?base64?b3RoZXI=?="),
+        good().header("mcp-name", "=?BASE64?cXVlcnk=?="),
         good().without("mcp-param-region"),
         good().header("mcp-param-region", "us"),
         post(Value::Null).header("mcp-param-region", "eu"),

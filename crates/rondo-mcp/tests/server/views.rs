@@ -193,3 +193,18 @@ async fn a_task_shows_the_hint_only_to_a_reader_that_declared_it_all() {
 fn a_view_with_another_scheme_is_refused() {
     drop(View::new("https://example.com/pick", "pick", "<!doctype html>"));
 }
+
+#[tokio::test]
+async fn the_hint_is_never_a_uri_of_another_scheme() {
+    const PAGE: &str = "https://example.com/pick";
+    #[tool]
+    async fn elsewhere(cx: &Context) -> Result<u8> {
+        Ok(cx.ask::<Pick>("seat", "Which?").view(PAGE).await?.seat)
+    }
+    let page = Resource::fixed(PAGE, "pick", "<!doctype html>").mime_type(VIEW_MIME_TYPE);
+    let mut pipe = Pipe::open(server().resource(page).tool(elsewhere::tool()));
+    let round =
+        pipe.exchange(request(&everything(), "tools/call", json!({ "name": "elsewhere" }))).await;
+    let form = &round["result"]["inputRequests"]["seat"]["params"];
+    assert_eq!((&form["message"], &form["_meta"]), (&json!("Which?"), &Value::Null));
+}
