@@ -1,7 +1,7 @@
 //! Requests, followed by hand through rounds and tasks, so that the page sees each stage, and also
 //! results that a client would refuse.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, pin::pin, time::Duration};
 
 use futures_util::{
     StreamExt,
@@ -10,10 +10,9 @@ use futures_util::{
 };
 use rondo_mcp::{
     JsonObject, Value,
-    client::{Answer, Error, InputRequired, Result},
+    client::{Answer, Error, InputRequired, Polled, Result, TaskHandle},
     json,
     model::{Change, Question, SubscriptionFilter, ToolInfo},
-    serde_json::from_value,
     wire::names::method,
 };
 use serde::Deserialize;
@@ -30,10 +29,11 @@ impl Session {
         let mut request = self.client()?.request(method, &params).on_progress(move |progress| {
             events.offer("progress", json!({ "job": job, "progress": progress }));
         });
-        for _ in 0..MOST_ROUNDS {
+        for answered in 0.. {
             let raw = request.send().await?;
             let mut result: Value = raw.decode()?;
             match result["resultType"].as_str() {
+                Some("input_required") if answered == MOST_ROUNDS => break,
                 Some("input_required") => {
                     let round: InputRequired = raw.decode()?;
                     let questions = round.questions()?.into_iter();
@@ -91,45 +91,43 @@ impl Session {
     /// Polls a task to its end. It goes on polling while questions are open, since the task may
     /// withdraw them.
     pub(crate) async fn follow(&self, id: &str) -> Result<Value> {
-        let client = self.client()?;
-        let (mut asked, mut answering) =
-            (HashMap::<_, AbortHandle>::new(), FuturesUnordered::new());
+        let task = self.client()?.task(id);
+        let (mut polls, mut answering) = (task.polls(), FuturesUnordered::new());
+        let mut asked = HashMap::<String, AbortHandle>::new();
         loop {
-            let raw = client.request("tasks/get", json!({ "taskId": id })).send().await?;
-            let mut task: Value = raw.decode()?;
-            self.events.offer("task", json!({ "job": current_job(), "task": task }));
-            match task["status"].as_str() {
-                Some("working" | "input_required") => {}
-                Some("completed") => return Ok(task["result"].take()),
-                _ => {
-                    let ended = Error::Protocol(format!("The task ended as {}", task["status"]));
-                    return Err(from_value(task["error"].take()).map_or(ended, Error::Rpc));
+            let mut next = pin!(polls.next());
+            let Polled { raw, questions, outcome, .. } = loop {
+                tokio::select! {
+                    polled = &mut next => break polled?,
+                    Some(answered) = answering.next() => {
+                        // One that was withdrawn is no failure.
+                        if let Ok(Err(error)) = answered {
+                            return Err(error);
+                        }
+                    }
                 }
+            };
+            let shown: Value = raw.decode()?;
+            self.events.offer("task", json!({ "job": current_job(), "task": shown }));
+            if let Some(outcome) = outcome {
+                return outcome?.decode();
             }
-            for (_, withdrawn) in
-                asked.extract_if(|key, _| task["inputRequests"].get(key).is_none())
-            {
+            for (_, withdrawn) in asked.extract_if(|key, _| questions.json(key).is_none()) {
                 withdrawn.abort();
             }
             for (key, question) in raw.decode::<InputRequired>()?.questions()? {
                 asked.entry(key.clone()).or_insert_with(|| {
-                    let (work, handle) = abortable(self.answer_task(id, key, question));
+                    let (work, handle) = abortable(self.answer_task(&task, key, question));
                     answering.push(work);
                     handle
                 });
             }
-            let pause = Duration::from_millis(task["pollIntervalMs"].as_u64().unwrap_or(1000));
-            tokio::select! {
-                () = tokio::time::sleep(pause.max(SHORTEST_PAUSE)) => {}
-                Some(answered) = answering.next() => answered.unwrap_or(Ok(()))?,
-            }
         }
     }
 
-    async fn answer_task(&self, id: &str, key: String, question: Question) -> Result<()> {
+    async fn answer_task(&self, task: &TaskHandle, key: String, question: Question) -> Result<()> {
         let (key, answer) = self.ask(key, question).await?;
-        let params = json!({ "taskId": id, "inputResponses": { key: answer } });
-        self.client()?.request("tasks/update", params).send().await.map(drop)
+        task.answer(&json!({ key: answer })).await
     }
 
     async fn ask(&self, key: String, question: Question) -> Result<(String, Answer)> {
