@@ -21,7 +21,11 @@ const CAPABILITIES = [
 /** @type {{revision?: string, off: string[]}} */
 const chosen = JSON.parse(sessionStorage.switches ?? '{"off":[]}');
 
-export const isOn = (/** @type {string} */ label) => !chosen.off.includes(label);
+/** @type {Record<string, string[]>} */
+const NEEDS = { "Views for questions": ["Views", "Forms"] };
+
+/** @type {(label: string) => boolean} */
+export const isOn = (label) => !chosen.off.includes(label) && (NEEDS[label] ?? []).every(isOn);
 
 export function capabilities() {
   /** @type {Json} */
@@ -51,7 +55,7 @@ export function switches() {
   });
 
   const boxes = CAPABILITIES.map(([label]) => {
-    const box = h("input", { type: "checkbox", checked: isOn(label) });
+    const box = h("input", { type: "checkbox", checked: !chosen.off.includes(label) });
     box.onchange = () => {
       chosen.off = box.checked ? chosen.off.filter((off) => off !== label) : [...chosen.off, label];
       count();

@@ -116,3 +116,19 @@ export async function switchOff(page, capability) {
   await reconnecting(page, () => page.getByLabel(capability, { exact: true }).uncheck());
   await page.keyboard.press("Escape");
 }
+
+/** Starts the fixture's view that does nothing by itself. */
+export async function started(run, appCapabilities = {}) {
+  await viewIn(run).locator("script").waitFor({ state: "attached" });
+  await viewIn(run)
+    .locator("body")
+    .evaluate(async (_, appCapabilities) => {
+      await window.request("ui/initialize", { appCapabilities });
+      window.ready();
+    }, appCapabilities);
+  return run;
+}
+
+/** Sends a request from that view, and gives the response. */
+export const ask = (run, method, params) =>
+  inView(run, (args) => window.request(...args), [method, params]);

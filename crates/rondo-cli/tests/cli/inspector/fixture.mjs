@@ -62,6 +62,7 @@ const VIEWS = {
   plain: () => "<p>not a view</p>",
   manual: () => MANUAL,
   reaching: () => MANUAL,
+  encoded: () => `${MANUAL}<p>größer</p>`,
   official,
 };
 
@@ -79,7 +80,7 @@ const question = (message, view) => ({
       properties: { word: { type: "string" } },
       required: ["word"],
     },
-    _meta: { ui: { resourceUri: `ui://${view}` } },
+    _meta: { ui: typeof view === "string" ? { resourceUri: `ui://${view}` } : view },
   },
 });
 const exact = (_, value, { source }) => (typeof value === "number" ? JSON.rawJSON(source) : value);
@@ -102,6 +103,24 @@ const tools = {
               Object.entries(views).map(([key, view]) => [key, question(key, view)]),
             ),
           },
+  ],
+  rounds: [
+    ({ arguments: { count }, requestState = "0" }) =>
+      Number(requestState) === count
+        ? say("done")
+        : {
+            resultType: "input_required",
+            requestState: `${Number(requestState) + 1}`,
+            inputRequests: { q: question("q") },
+          },
+  ],
+  params: [(params) => say(params)],
+  shout: [
+    ({ arguments: { count, size } }) => {
+      const params = { data: "x".repeat(size) };
+      for (let n = 0; n < count; n++) send({ method: "notifications/odd", params });
+      return say("shouted");
+    },
   ],
   detach: [() => ({ resultType: "task", ...(task = { taskId: "t1", status: "input_required" }) })],
   echo: [
@@ -144,6 +163,13 @@ const tools = {
   media: [() => ({ content: [{ type: "audio", mimeType: "audio/wav", data: "UklGRg==" }] })],
   official: [() => say("sunny"), shownBy("official")],
   manual: [() => say("early"), shownBy("manual")],
+  failing: [
+    () => ({ ...say("no"), isError: true, structuredContent: { n: 1 }, _meta: { k: 2 } }),
+    shownBy("manual"),
+  ],
+  refused: [() => JSON.parse("no JSON"), shownBy("manual")],
+  encoded: [() => say("ok"), shownBy("encoded")],
+  web: [() => say("ok"), { _meta: { ui: { resourceUri: "web://manual" } } }],
   endless: [() => undefined, shownBy("manual")],
   declare: [({ arguments: given }) => say((csp = given))],
   reaching: [() => say("ok"), shownBy("reaching")],
@@ -180,7 +206,7 @@ const methods = {
     capabilities: {
       tools: { listChanged: true },
       extensions: {
-        "io.modelcontextprotocol/ui": { elicitation: {} },
+        "io.modelcontextprotocol/ui": process.argv[3] === "no-hints" ? {} : { elicitation: {} },
         "io.modelcontextprotocol/tasks": {},
       },
     },
@@ -203,7 +229,9 @@ const methods = {
     const name = uri.slice("ui://".length);
     const _meta = { ui: name === "reaching" ? { csp, permissions: { camera: {} } } : {} };
     const mimeType = name === "plain" ? "text/html" : VIEW;
-    return { contents: [{ uri, mimeType, text: VIEWS[name](), _meta }] };
+    const text = VIEWS[name]();
+    const body = name === "encoded" ? { blob: Buffer.from(text).toString("base64") } : { text };
+    return { contents: [{ uri, mimeType, ...body, _meta }] };
   },
   "tasks/get": () => ({
     ...task,

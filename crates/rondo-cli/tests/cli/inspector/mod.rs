@@ -29,6 +29,11 @@ fn tool_views_run_in_their_sandboxes() {
 }
 
 #[test]
+fn each_limit_holds() {
+    browse("limits.test.mjs");
+}
+
+#[test]
 fn the_page_shows_servers_of_any_era_and_only_to_its_user() {
     browse("page.test.mjs");
 }

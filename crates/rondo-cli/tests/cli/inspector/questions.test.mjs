@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { dirname } from "node:path";
 import {
   FIXTURE,
+  ask,
   call,
   inView,
   inspect,
@@ -11,6 +12,7 @@ import {
   reconnecting,
   see,
   serve,
+  started,
   switchOff,
   test,
   viewIn,
@@ -197,4 +199,52 @@ test("a task's question has its view, and goes when the task is cancelled", asyn
   await press(page, "Cancel task");
   await see(page.getByRole("listbox", { name: "Tasks" }), "cancelled");
   await page.locator(".question").waitFor({ state: "detached" });
+});
+
+test("views for questions are declared only with forms and the type of views", async (t) => {
+  const mimeTypes = ["text/html;profile=mcp-app"];
+  for (const [off, form, views] of [
+    ["Roots", {}, { mimeTypes, elicitation: {} }],
+    ["Forms", undefined, { mimeTypes }],
+    ["Views", {}, undefined],
+  ]) {
+    const page = await inspect(t, FIXTURE);
+    await switchOff(page, off);
+    const { _meta } = await answers(await call(page, "params"));
+    const { elicitation, extensions } = _meta["io.modelcontextprotocol/clientCapabilities"];
+    assert.deepEqual([elicitation.form, extensions["io.modelcontextprotocol/ui"]], [form, views]);
+  }
+});
+
+test("a hint that is not agreed on, or not understood, is ignored", async (t) => {
+  async function isPlain(page, hint) {
+    const run = await call(page, "ask", { q: hint });
+    await questions(page).getByLabel("word").waitFor();
+    assert.equal(await page.locator(".view, .question .notice").count(), 0);
+    await typeAnswer(questions(page), "plain");
+    assert.deepEqual((await answers(run)).q, accepted("plain"));
+  }
+  await isPlain(await inspect(t, [...FIXTURE, "0", "no-hints"]), "good");
+  const page = await inspect(t, FIXTURE);
+  for (const hint of [{ resourceUri: "web://good" }, { resourceUri: 5 }, { later: true }, 7]) {
+    await isPlain(page, hint);
+  }
+  await switchOff(page, "Views for questions");
+  await isPlain(page, "good");
+});
+
+test("a question goes to no view that is open already, nor to one that did not declare it", async (t) => {
+  const page = await inspect(t, FIXTURE);
+  const open = await started(await call(page, "manual"), { elicitation: {} });
+  const { result } = await ask(open, "ui/initialize", { appCapabilities: { elicitation: {} } });
+  assert.equal(result.hostCapabilities.elicitation, undefined);
+  const run = await call(page, "ask", { q: "manual" });
+  await started(questions(page));
+  await see(questions(page), "did not declare `elicitation`");
+  await typeAnswer(questions(page), "form");
+  assert.deepEqual((await answers(run)).q, accepted("form"));
+  // All that goes to a view is in the timeline. Only the round has this word.
+  await page.getByLabel("Filter the timeline").fill("requestedSchema");
+  await page.waitForFunction(() => document.querySelectorAll(".message").length === 1);
+  await see(page.locator(".group"), "tools/call ask");
 });

@@ -3,31 +3,18 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import {
   FIXTURE,
+  ask,
   call,
   inView,
   inspect,
   output,
   press,
   see,
+  started,
   switchOff,
   test,
   viewIn,
 } from "./browser.mjs";
-
-/** Starts the fixture's view that does nothing by itself. */
-async function started(run, appCapabilities = {}) {
-  await viewIn(run).locator("script").waitFor({ state: "attached" });
-  await viewIn(run)
-    .locator("body")
-    .evaluate(async (_, appCapabilities) => {
-      await window.request("ui/initialize", { appCapabilities });
-      window.ready();
-    }, appCapabilities);
-  return run;
-}
-
-const ask = (run, method, params) =>
-  inView(run, (args) => window.request(...args), [method, params]);
 
 const notices = (run) =>
   inView(run, async () => {
@@ -73,6 +60,8 @@ test("a view hears nothing until it is ready, and then its input before the end"
   const page = await inspect(t, FIXTURE);
   let run = await call(page, "manual", { n: 1 });
   await output(run);
+  await viewIn(run).locator("script").waitFor({ state: "attached" });
+  await press(page, "Use the dark theme");
   assert.deepEqual(
     await viewIn(run)
       .locator("body")
@@ -166,6 +155,9 @@ test("a view calls only the tools that are meant for views", async (t) => {
     "fresh",
   );
   assert.equal((await ask(run, "tasks/cancel", { taskId: "t1" })).error.code, -32601);
+  const retry = { name: "params", requestState: "kept", inputResponses: {} };
+  const { content } = (await ask(run, "tools/call", retry)).result;
+  assert.deepEqual(Object.keys(JSON.parse(content[0].text)).sort(), ["_meta", "arguments", "name"]);
   await page.getByLabel("Search tools").fill("for-");
   await see(page.getByRole("option", { name: "for-views" }), "app only");
 });
@@ -216,6 +208,10 @@ test("links need consent, sizes are clamped, and teardown has a deadline", async
 
   for (const [wanted, given] of [
     [300, 300],
+    [1200, 1200],
+    [40, 40],
+    [1201, 1200],
+    [39, 40],
     [1e9, 1200],
     [-5, 40],
     ["9em", 40],
@@ -240,4 +236,97 @@ test("links need consent, sizes are clamped, and teardown has a deadline", async
   await page.locator("iframe").waitFor({ state: "detached" });
   await page.getByLabel("Filter the timeline").fill("teardown");
   await see(page.locator(".message"), "ui/resource-teardown");
+});
+
+test("a view gets a tool's error whole, and hears of a failure as a cancellation", async (t) => {
+  const page = await inspect(t, FIXTURE);
+  const endOf = async (tool, state) => {
+    const run = await call(page, tool);
+    await see(run, state);
+    const [, end, ...rest] = await notices(await started(run));
+    assert.deepEqual(rest, []);
+    return end;
+  };
+  const { method, params } = await endOf("failing", "Tool error");
+  assert.deepEqual(
+    [method, params.isError, params.content[0].text, params.structuredContent, params._meta],
+    ["ui/notifications/tool-result", true, "no", { n: 1 }, { k: 2 }],
+  );
+  assert.equal((await endOf("refused", "Failed")).method, "ui/notifications/tool-cancelled");
+});
+
+test("a view is text or a blob at a ui:// URI, inside a sandboxed proxy of another origin", async (t) => {
+  const page = await inspect(t, FIXTURE);
+  await see(await call(page, "web"), "its URI does not start with ui://");
+  await page.evaluate(() => addEventListener("message", ({ data }) => (window.first ??= data)));
+  const run = await call(page, "encoded");
+  await see(viewIn(run), "größer");
+  const first = await page.evaluate(() => window.first);
+  assert.equal(first.method, "ui/notifications/sandbox-proxy-ready");
+  const proxy = run.locator("iframe");
+  assert.notEqual(new URL(await proxy.getAttribute("src")).origin, new URL(page.url()).origin);
+  for (const frame of [proxy, run.frameLocator("iframe").locator("iframe")]) {
+    const allowed = await frame.getAttribute("sandbox");
+    assert.equal(allowed, "allow-scripts allow-same-origin allow-forms");
+  }
+});
+
+test("each list of a view's policy allows its own kind of thing, and none allows objects", async (t) => {
+  const [page, target] = await Promise.all([inspect(t, FIXTURE), site(t)]);
+  const kinds = {
+    "img-src": ["img", "src"],
+    "script-src-elem": ["script", "src"],
+    "style-src-elem": ["link", "href"],
+    "media-src": ["audio", "src"],
+    "frame-src": ["iframe", "src"],
+    "object-src": ["object", "data"],
+    "base-uri": ["base", "href"],
+  };
+  const load = ([kinds, origin]) => {
+    window.blocked = [];
+    addEventListener("securitypolicyviolation", (it) => window.blocked.push(it.effectiveDirective));
+    for (const [kind, [tag, member]] of Object.entries(kinds)) {
+      const members = { rel: "stylesheet", [member]: `${origin}/${kind}` };
+      document.body.append(Object.assign(document.createElement(tag), members));
+    }
+    // A base is never fetched.
+    return document.baseURI === `${origin}/base-uri` ? ["base-uri"] : [];
+  };
+  for (const [list, allowed] of [
+    ["none", []],
+    ["resourceDomains", ["img-src", "media-src", "script-src-elem", "style-src-elem"]],
+    ["frameDomains", ["frame-src"]],
+    ["baseUriDomains", ["base-uri"]],
+  ]) {
+    await output(await call(page, "declare", { [list]: [target.origin] }));
+    const run = await started(await call(page, list === "none" ? "manual" : "reaching"));
+    target.asked.length = 0;
+    const based = await inView(run, load, [kinds, target.origin]);
+    const taken = () => new Set([...based, ...target.asked.map((path) => path.slice(1))]);
+    let blocked = [];
+    while (new Set([...blocked, ...taken()]).size < Object.keys(kinds).length) {
+      blocked = await inView(run, () => window.blocked);
+    }
+    assert.deepEqual([...taken()].sort(), allowed);
+  }
+});
+
+test("a view stays in the modes that it declared, and is told before the connection takes it away", async (t) => {
+  const page = await inspect(t, FIXTURE);
+  const run = await started(await call(page, "manual"), { availableDisplayModes: ["inline"] });
+  const { result } = await ask(run, "ui/request-display-mode", { mode: "fullscreen" });
+  assert.deepEqual(result, { mode: "inline" });
+  assert.equal(await page.locator(".fullscreen").count(), 0);
+
+  await inView(run, () =>
+    addEventListener("message", ({ data: { id, method } }) => {
+      if (method !== "ui/resource-teardown") return;
+      window.send({ method: "notifications/message", params: { level: "info", data: "told" } });
+      window.send({ id, result: {} });
+    }),
+  );
+  await press(page, "Reconnect");
+  await page.locator("iframe").waitFor({ state: "detached" });
+  await page.getByRole("tab", { name: "Log" }).click();
+  await see(page.getByRole("listbox", { name: "Log" }), "ui://manual: told");
 });
