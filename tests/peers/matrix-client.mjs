@@ -1,5 +1,5 @@
 // With an official TypeScript client, calls one tool on each of several servers and answers its form.
-// usage: matrix-client.mjs 1|2 legacy|modern '[{"server": [URL | COMMAND, ARG...], "call": {...}}]'
+// usage: matrix-client.mjs 1|2 legacy|modern|REVISION '[{"server": [URL | COMMAND, ARG...], "call": {...}}]'
 const [major, era, cases] = process.argv.slice(2);
 
 const from = (first, second) =>
@@ -8,6 +8,21 @@ const { Client } = await from("client/index", "client");
 const { StreamableHTTPClientTransport: Http } = await from("client/streamableHttp", "client");
 const { StdioClientTransport: Stdio } = await from("client/stdio", "client/stdio");
 const { ElicitRequestSchema = "elicitation/create" } = major === "1" ? await from("types") : {};
+
+/** The client has no setting for the revision that it offers, but speaks the one that it gets. */
+function offer(transport, protocolVersion) {
+  const agreed = {};
+  const [send, set] = [transport.send, transport.setProtocolVersion];
+  transport.send = (message, options) => {
+    if (message.method === "initialize") Object.assign(message.params, { protocolVersion });
+    return send.call(transport, message, options);
+  };
+  transport.setProtocolVersion = (revision) => {
+    agreed.revision = revision;
+    set?.call(transport, revision);
+  };
+  return agreed;
+}
 
 const outcomes = [];
 for (const { server, call } of JSON.parse(cases)) {
@@ -20,10 +35,13 @@ for (const { server, call } of JSON.parse(cases)) {
     return { action: "accept", content: isOrder ? { size: "large", count: 2 } : { name: "Ada" } };
   });
   const isUrl = command.startsWith("http://");
-  await client.connect(isUrl ? new Http(new URL(command)) : new Stdio({ command, args }));
+  const transport = isUrl ? new Http(new URL(command)) : new Stdio({ command, args });
+  const agreed = /^\d/.test(era) ? offer(transport, era) : {};
+  await client.connect(transport);
   const { tools } = await client.listTools();
   const { content } = await client.callTool(call);
   outcomes.push({
+    ...agreed,
     tools: tools.map((tool) => tool.name),
     text: content.map((block) => block.text).join("\n"),
   });

@@ -76,6 +76,11 @@ HEADED = {"type": "object", "properties": {"about": {"type": "string", "x-mcp-he
 def call(key, params):
     name, arguments = params["name"], params.get("arguments", {})
     if name == "verbatim":
+        if "form" in arguments:
+            response = waiting["form"] = queue.Queue()
+            head = '"jsonrpc":"2.0","id":"form","method":"elicitation/create"'
+            write(f'{{{head},"params":{arguments["form"]}}}')
+            response.get()
         return write(f'{{"jsonrpc":"2.0","id":{json.dumps(key)},{arguments["json"]}}}')
     if name == "progress":
         token = params["_meta"]["progressToken"]

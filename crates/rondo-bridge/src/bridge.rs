@@ -2,9 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use rondo_mcp::{
-    JsonObject, Kind, Server, client::Error, model::APPS_EXTENSION, wire::names::method,
-};
+use rondo_mcp::{Kind, Server, client::Error, wire::names::method};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
@@ -61,17 +59,22 @@ impl Bridge {
 
     /// The server that clients talk to. Add authorization and run it like any other.
     pub fn server(&self) -> Server {
-        let [serving, introducing, watching, telling] = [(); 4].map(|()| self.users.clone());
+        let [serving, introducing, watching, listening, telling] =
+            [(); 5].map(|()| self.users.clone());
+        let settings = &self.shared.settings;
         [Kind::Tool, Kind::Prompt, Kind::Resource]
             .into_iter()
             .fold(Server::new("rondo-bridge", env!("CARGO_PKG_VERSION")), Server::declare)
-            // Without this the hints on questions would not be passed on.
-            .capability(&["extensions", APPS_EXTENSION, "elicitation"], JsonObject::new())
-            .limits(|limits| limits.state_bytes = STATE_BYTES)
+            .limits(|limits| {
+                limits.state_bytes = STATE_BYTES;
+                limits.state_lifetime = limits.state_lifetime.max(settings.answer_timeout);
+                limits.session_idle = settings.idle;
+            })
             .introduce(move |cx, own| introduce::introduce(introducing.get(cx.caller()), cx, own))
             .on_subscribe(move |cx, change, subscriber| {
                 changes::watch(watching.get(cx.caller()), cx, change, subscriber)
             })
+            .on_listen(move |cx, asked| listen::listen(listening.get(cx.caller()), cx, asked))
             .on_notification(move |notification, caller| {
                 telling.get(caller).links.iter().for_each(|link| link.tell(&notification.params));
             })
@@ -79,12 +82,8 @@ impl Bridge {
                 let user = serving.get(cx.caller());
                 async move {
                     match cx.params().method() {
-                        method::DISCOVER => next.run().await,
-                        method::LISTEN => match Box::pin(listen::relay(&user, &cx)).await? {
-                            Some(ended) => Ok(ended),
-                            None => next.run().await,
-                        },
-                        _ => Ok(route::serve(&user, &cx).await?),
+                        method::DISCOVER | method::LISTEN => next.run().await,
+                        _ => route::serve(&user, &cx).await,
                     }
                 }
             })

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use rondo_mcp::{
-    Context, InputRequired, Revision, RpcError,
+    Context, Revision, RpcError,
     client::{Error, RawResult, Request, ServerInfo},
-    model::{Question, TASKS},
+    model::{ClientCapabilities, TASKS},
     wire::{
         RawObject,
         names::{meta, method},
@@ -18,17 +18,22 @@ use crate::{
     board::Seat,
     introduce,
     link::{Link, Live},
-    new_server, old_server,
+    new_server, old_server, questions,
 };
 
 const MOST_ROUNDS: u32 = 100;
+/// The member of a round or a task that holds its questions.
+pub(crate) const QUESTIONS: &str = "inputRequests";
 
-pub(crate) type Result<T> = std::result::Result<T, RpcError>;
+pub(crate) type Result<T, E = RpcError> = std::result::Result<T, E>;
 
 pub(crate) enum Outcome {
     /// A result, and the revision that it was written for.
     Done(RawObject, Revision),
-    Asks(InputRequired),
+    /// The members of a round, and what the call must remember.
+    Asks(RawObject, State),
+    /// Why an old client gave no answer to a round.
+    Unanswered(String),
 }
 
 /// What a call remembers between rounds. It is sealed, and bound to its user and arguments.
@@ -71,25 +76,32 @@ pub(crate) async fn relay(cx: &Context, link: &Arc<Link>, params: RawObject) -> 
     }
 }
 
-/// Ends a round with `questions`.
+/// Ends a round with the members of `round`, among them its questions.
 pub(crate) fn pause(
     cx: &Context,
     link: &Link,
-    questions: Vec<(String, Question)>,
+    mut round: RawObject,
     waits: Waits,
 ) -> Result<Outcome> {
-    let server = link.backend.name().to_owned();
-    let is_counted = !questions.is_empty();
-    let rounds = cx.request_state().map_or(0, |state: State| state.rounds) + u32::from(is_counted);
-    if rounds > MOST_ROUNDS {
+    let mut asked: RawObject = round.get(QUESTIONS).unwrap_or_default();
+    let keys = Vec::from_iter(asked.iter().map(|(key, _)| key.to_owned()));
+    let mut rounds = cx.request_state().map_or(0, |state: State| state.rounds);
+    if !keys.is_empty() {
+        count_round(link, &mut rounds)?;
+        questions::fit(cx, &link.backend, &mut asked)?;
+        round.set(QUESTIONS, &asked);
+    }
+    Ok(Outcome::Asks(round, State { server: link.backend.name().into(), rounds, keys, waits }))
+}
+
+pub(crate) fn count_round(link: &Link, rounds: &mut u32) -> Result<()> {
+    *rounds += 1;
+    if *rounds > MOST_ROUNDS {
+        let server = link.backend.name();
         let cause = format!("The server `{server}` still asks after {MOST_ROUNDS} rounds");
         return Err(RpcError::internal(cause));
     }
-    let keys = questions.iter().map(|(key, _)| key.clone()).collect();
-    let required = InputRequired::new().state(&State { server, rounds, keys, waits });
-    let required = required.map_err(|error| RpcError::internal(error.to_string()))?;
-    let add = |required: InputRequired, (key, question)| required.question(key, question);
-    Ok(Outcome::Asks(questions.into_iter().fold(required, add)))
+    Ok(())
 }
 
 pub(crate) struct Call<'a> {
@@ -105,7 +117,12 @@ impl<'a> Call<'a> {
         Ok(Self::on(cx, link, live))
     }
 
-    pub(crate) fn on(cx: &'a Context, link: &'a Arc<Link>, live: Arc<Live>) -> Self {
+    /// The same, but one of several servers is not waited for at length.
+    pub(crate) async fn soon(cx: &'a Context, link: &'a Arc<Link>) -> Result<Self, Error> {
+        Ok(Self::on(cx, link, link.live_soon(cx).await?))
+    }
+
+    fn on(cx: &'a Context, link: &'a Arc<Link>, live: Arc<Live>) -> Self {
         Self { cx, link, server: live.client.server(), live }
     }
 
@@ -115,25 +132,28 @@ impl<'a> Call<'a> {
             && !(self.cx.revision().is_modern() && self.cx.client_capabilities().tasks())
     }
 
+    /// What a new server is told that the client can do.
+    pub(crate) fn declared(&self) -> ClientCapabilities {
+        let declared = introduce::declared(self.cx);
+        match self.follows_tasks() && self.server.capabilities.extension(TASKS).is_some() {
+            true => declared.with(&["extensions", TASKS]),
+            false => declared,
+        }
+    }
+
     /// A request in the client's name. No header of the client's goes with it, and so no token.
     pub(crate) fn request(&self, method: &str, params: impl Serialize) -> Request<RawResult> {
         let request = self.live.client.request(method, params);
-        if !self.server.revision.is_modern() {
-            return request;
+        if self.server.revision.is_modern() {
+            request.capabilities(self.declared())
+        } else {
+            request
         }
-        let mut declared = introduce::declared(self.cx);
-        if self.follows_tasks() && self.server.capabilities.extension(TASKS).is_some() {
-            declared = declared.with(&["extensions", TASKS]);
-        }
-        request.capabilities(declared)
     }
 
     /// The same, with its notifications passed to whoever is at `seat`.
     pub(crate) fn seated(&self, seat: &Seat, params: &RawObject) -> Request<RawResult> {
-        let (board, id) = (seat.board.clone(), seat.id);
-        let request = self
-            .request(self.cx.params().method(), params)
-            .on_notification(move |notification| _ = board.notify(Some(id), notification));
+        let request = seat.board.attach(seat.id, self.request(self.cx.params().method(), params));
         match self.cx.log_level().filter(|_| self.server.revision.is_modern()) {
             Some(level) => request.meta(meta::LOG_LEVEL, rondo_mcp::json!(level)),
             None => request,
@@ -146,18 +166,6 @@ impl<'a> Call<'a> {
 }
 
 /// Sends a request once, and gives the members of its result.
-pub(crate) async fn send(request: Request<RawResult>) -> std::result::Result<RawObject, Error> {
+pub(crate) async fn send(request: Request<RawResult>) -> Result<RawObject, Error> {
     request.send().await?.members()
-}
-
-/// Cancels a task that is followed for a client, if the client gives up on the call.
-pub(crate) struct Following(pub(crate) Option<Request<RawResult>>);
-
-impl Drop for Following {
-    fn drop(&mut self) {
-        if let (Some(cancel), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current())
-        {
-            runtime.spawn(send(cancel));
-        }
-    }
 }

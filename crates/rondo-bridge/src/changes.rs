@@ -20,7 +20,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     link::{Link, Live},
-    route,
+    names::Alias,
+    uris::{self, Found},
     user::User,
 };
 
@@ -33,8 +34,8 @@ pub(crate) struct Watchers {
 
 #[derive(Default)]
 struct Watched {
-    /// Each with what it puts before the server's URIs.
-    subscribers: HashMap<u64, (Subscriber, String)>,
+    /// Each with what it calls the server's URIs.
+    subscribers: HashMap<u64, (Subscriber, Alias)>,
     /// The one subscription upstream that serves them all.
     feed: Option<AbortOnDropHandle<()>>,
 }
@@ -67,10 +68,10 @@ pub(crate) async fn watch(
 ) -> Result<Vec<Watch>> {
     let (links, change, alias) = match change {
         Change::Resource(uri) => {
-            let (links, own) = route::owners(&user, &cx, &uri).await;
-            (links, Change::Resource(own.into()), uri[..uri.len() - own.len()].to_owned())
+            let Found { links, uri, alias } = uris::find(&user, &cx, &uri).await;
+            (links, Change::Resource(uri), alias)
         }
-        list => (user.links.iter().collect(), list, String::new()),
+        list => (user.links.iter().collect(), list, Alias::default()),
     };
     let is_list = !matches!(change, Change::Resource(_));
     let watches = links.into_iter().map(|link| async {
@@ -107,7 +108,7 @@ impl Watchers {
         self.by_change.lock().values_mut().for_each(|watched| watched.feed = None);
     }
 
-    fn each(&self, change: &Change, visit: impl Fn(&Subscriber, &str)) {
+    fn each(&self, change: &Change, visit: impl Fn(&Subscriber, &Alias)) {
         let all = self.by_change.lock();
         let subscribers = all.get(change).into_iter().flat_map(|one| one.subscribers.values());
         subscribers.for_each(|(subscriber, alias)| visit(subscriber, alias));
@@ -117,7 +118,7 @@ impl Watchers {
     fn announce(&self, watched: &Change, happened: &Change) {
         self.each(watched, |subscriber, alias| {
             subscriber.notify(match happened {
-                Change::Resource(uri) => Change::Resource(format!("{alias}{uri}")),
+                Change::Resource(uri) => Change::Resource(alias.expose(uri)),
                 list => list.clone(),
             });
         });
@@ -125,7 +126,7 @@ impl Watchers {
 }
 
 impl Link {
-    fn add_watch(self: &Arc<Self>, change: Change, subscriber: Subscriber, alias: String) -> Watch {
+    fn add_watch(self: &Arc<Self>, change: Change, subscriber: Subscriber, alias: Alias) -> Watch {
         let id = self.watchers.last_id.fetch_add(1, Relaxed);
         let mut all = self.watchers.by_change.lock();
         all.entry(change.clone()).or_default().subscribers.insert(id, (subscriber, alias));

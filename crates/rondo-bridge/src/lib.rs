@@ -25,9 +25,11 @@ mod lists;
 mod names;
 mod new_server;
 mod old_server;
+mod questions;
 mod route;
 mod settings;
 mod upstream;
+mod uris;
 mod user;
 
 pub use bridge::Bridge;

@@ -1,48 +1,131 @@
-//! A subscription to what extensions add, such as the changes of tasks.
+//! A subscription to what extensions add, such as the changes of tasks. Only new servers have those.
 
-use std::time::Duration;
+use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
 
+use futures_util::future::{join_all, select_all};
 use rondo_mcp::{
-    Context, Reply, json,
-    model::SubscriptionFilter,
-    wire::{RawObject, names::meta},
+    BoxFuture, Context, JsonObject, Params, Result, RpcError, Value,
+    client::Error,
+    json,
+    model::{ClientCapabilities, SubscriptionFilter, TASKS},
+    wire::{
+        RawObject,
+        names::{meta, method},
+    },
 };
+use tokio::{sync::mpsc, time::timeout};
 
 use crate::{
-    call::{Call, Result, send},
-    route::only,
+    call::{Call, send},
+    link::Link,
+    route::expose_task,
     user::User,
 };
 
 const FILTER: &str = "notifications";
+const TASK_IDS: &str = "taskIds";
+/// The most notifications of one server that wait while another has yet to acknowledge.
+const MOST_WAITING: usize = 4096;
 
-/// Relays a listen whole if it asks for more than the bridge knows, and the only server is new.
-/// `None` leaves it to the bridge's own subscriptions, which agree to nothing more.
-pub(crate) async fn relay(user: &User, cx: &Context) -> Result<Option<Reply>> {
-    let mut params: RawObject = cx.params().decode()?;
-    let filter = params.get(FILTER).filter(|asked: &SubscriptionFilter| !asked.extra.is_empty());
-    let (Some(link), Some(mut filter)) = (only(user), filter) else { return Ok(None) };
-    let call = Call::new(cx, link).await?;
-    if !call.server.revision.is_modern() {
-        return Ok(None);
+/// Listens to each server that `asked` concerns. Gives what they agreed to, and the work of passing
+/// on what they send.
+pub(crate) async fn listen(
+    user: Arc<User>,
+    cx: Context,
+    mut asked: JsonObject,
+) -> Result<(JsonObject, BoxFuture<'static, Result<()>>)> {
+    let ids = serde_json::from_value(asked.shift_remove(TASK_IDS).unwrap_or_default());
+    let mut ids: Option<Vec<String>> =
+        ids.map_err(|_| RpcError::invalid_params(format!("`{TASK_IDS}` must list strings")))?;
+    if ids.is_some() && !cx.client_capabilities().tasks() {
+        let required = ClientCapabilities::default().with(&["extensions", TASKS]);
+        return Err(RpcError::missing_capability(&required).into());
     }
-    if let Some(ids) = filter.extra.get_mut("taskIds").and_then(|ids| ids.as_array_mut()) {
-        ids.retain(|id| id.as_str().is_some_and(|id| user.may_see_task(cx, id)));
-        params.set(FILTER, &filter);
-    }
-    let client = cx.clone();
-    let request = call.request(cx.params().method(), params).timeout(Duration::MAX);
-    let request = request.on_notification(move |notification| {
-        let params = notification.decode().unwrap_or_default();
-        client.notify(notification.method(), &readdress(&client, params));
+    ids.iter_mut().for_each(|ids| ids.retain(|id| user.may_see_task(&cx, id)));
+    let opening = user.links.iter().map(|link| {
+        let own = ids.iter().flatten().filter_map(|id| id.strip_prefix(link.backend.name_prefix()));
+        let (own, mut filter) = (Vec::from_iter(own), asked.clone());
+        filter.extend((!own.is_empty()).then(|| (TASK_IDS.into(), own.into())));
+        Stream::open(&cx, link, filter)
     });
-    let result = send(request).await.map_err(|error| call.fail(error))?;
-    Ok(Some(Reply::relayed(readdress(cx, result), call.server.revision)))
+    let opened = join_all(opening).await;
+    let (mut agreed, mut agreed_ids, mut feeds) = (JsonObject::new(), Vec::new(), Vec::new());
+    for (link, opened) in user.links.iter().zip(opened) {
+        let (stream, mut members) = match opened.map_err(|error| link.backend.fail(&cx, error)) {
+            Ok(Some(opened)) => opened,
+            Err(error) if link.backend.prefix.is_none() => return Err(error.into()),
+            _ => continue,
+        };
+        let own = members.shift_remove(TASK_IDS).unwrap_or_default();
+        let own = own.as_array().into_iter().flatten().filter_map(Value::as_str);
+        agreed_ids.extend(own.map(|id| format!("{}{id}", link.backend.name_prefix())));
+        agreed.extend(members);
+        feeds.push(Box::pin(stream.forward(user.clone(), cx.clone(), link.clone())));
+    }
+    agreed.extend(ids.map(|_| (TASK_IDS.into(), agreed_ids.into())));
+    let feed = async { if feeds.is_empty() { pending().await } else { select_all(feeds).await.0 } };
+    Ok((agreed, Box::pin(feed)))
 }
 
-fn readdress(cx: &Context, mut object: RawObject) -> RawObject {
-    let mut members: RawObject = object.get("_meta").unwrap_or_default();
-    members.set(meta::SUBSCRIPTION_ID, &json!(cx.id()));
-    object.set("_meta", &members);
-    object
+/// A listen on one server.
+struct Stream {
+    /// Keeps the request open, and fills `heard`.
+    request: BoxFuture<'static, Infallible>,
+    heard: mpsc::Receiver<Result<Option<Params>, Error>>,
+}
+
+impl Stream {
+    /// Also gives what the server agreed to.
+    async fn open(
+        cx: &Context,
+        link: &Arc<Link>,
+        filter: JsonObject,
+    ) -> Result<Option<(Self, JsonObject)>, Error> {
+        if filter.is_empty() {
+            return Ok(None);
+        }
+        let call = Call::soon(cx, link).await?;
+        if !call.server.revision.is_modern() {
+            return Ok(None);
+        }
+        let mut params: RawObject = cx.params().decode()?;
+        params.set(FILTER, &filter);
+        let (tell, heard) = mpsc::channel(MOST_WAITING);
+        let (end, live) = (tell.clone(), call.live.clone());
+        let request = (call.request(method::LISTEN, params).timeout(Duration::MAX))
+            .on_notification(move |it| _ = tell.try_send(Ok(Some(it.clone()))));
+        let request = Box::pin(async move {
+            let _not_idle = live;
+            end.send(send(request).await.map(|_| None)).await.ok();
+            pending().await
+        });
+        let (mut stream, patience) =
+            (Self { request, heard }, link.backend.shared.settings.patience);
+        let first =
+            timeout(patience, stream.next()).await.map_err(|_| Error::Timeout(patience))??;
+        let agreed = first.and_then(|it| it.decode::<RawObject>().ok()?.get(FILTER));
+        Ok(agreed.map(|agreed: SubscriptionFilter| (stream, agreed.extra)))
+    }
+
+    async fn next(&mut self) -> Result<Option<Params>, Error> {
+        tokio::select! {
+            biased;
+            Some(heard) = self.heard.recv() => heard,
+            never = &mut self.request => match never {},
+        }
+    }
+
+    async fn forward(mut self, user: Arc<User>, cx: Context, link: Arc<Link>) -> Result<()> {
+        while let Some(heard) = self.next().await.map_err(|error| link.backend.fail(&cx, error))? {
+            let mut params: RawObject = heard.decode()?;
+            if heard.method() == method::TASK_CHANGED {
+                expose_task(&user, &cx, &link, &mut params).await;
+            }
+            let mut members: RawObject = params.get("_meta").unwrap_or_default();
+            members.set(meta::SUBSCRIPTION_ID, &json!(cx.id()));
+            params.set("_meta", &members);
+            cx.notify(heard.method(), &params);
+        }
+        Ok(())
+    }
 }

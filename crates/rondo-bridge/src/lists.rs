@@ -11,6 +11,7 @@ use rondo_mcp::{
     Context, Revision, RpcError, Schema, Value,
     client::Error,
     json,
+    model::VIEW_SCHEME,
     wire::{
         RawObject,
         headers::ParamHeader,
@@ -23,6 +24,7 @@ use crate::{
     call::{Call, Outcome, Result, relay, send},
     link::Link,
     upstream::Backend,
+    uris,
     user::User,
 };
 
@@ -90,7 +92,7 @@ impl Indexes {
 
 impl Call<'_> {
     /// Every entry of a list, from the server.
-    async fn fetch(&self, list: List) -> std::result::Result<Vec<(String, RawObject)>, Error> {
+    async fn fetch(&self, list: List) -> Result<Vec<(String, RawObject)>, Error> {
         let pages = async {
             let (mut entries, mut params, mut bytes) = (Vec::new(), json!({}), 0);
             for _ in 0..MOST_PAGES {
@@ -98,12 +100,16 @@ impl Call<'_> {
                 entries.extend(read_entries(list, &page));
                 bytes += page.json(list.member).map_or(0, str::len);
                 match page.get::<String>("nextCursor") {
+                    _ if bytes > MOST_BYTES => break,
                     None => return Ok(entries),
-                    Some(cursor) if params["cursor"] == cursor || bytes > MOST_BYTES => break,
+                    Some(cursor) if params["cursor"] == cursor => break,
                     Some(cursor) => params["cursor"] = cursor.into(),
                 }
             }
-            Err(Error::Protocol(format!("its {} does not end", list.method)))
+            let (name, mib) = (list.method, MOST_BYTES >> 20);
+            Err(Error::Protocol(format!(
+                "its {name} does not end within {MOST_PAGES} pages and {mib} MiB"
+            )))
         };
         let patience = self.link.backend.shared.settings.patience;
         let fetched = match self.server.capabilities.has(&[list.capability]) {
@@ -219,22 +225,25 @@ pub(crate) async fn joined(
     if params.json("cursor").is_some_and(|cursor| cursor != "null") {
         return Err(RpcError::invalid_params("Invalid params: the cursor is unknown"));
     }
-    let fetch = async |link| Call::on(cx, link, link.live_soon(cx).await?).fetch(list).await;
+    let fetch = async |link| Call::soon(cx, link).await?.fetch(list).await;
     let fetched = join_all(user.links.iter().map(fetch)).await;
     let (mut all, mut taken) = (Vec::new(), HashSet::new());
     for (Link { backend, .. }, entries) in user.links.iter().map(|link| &**link).zip(fetched) {
-        let alias = backend.prefix.as_ref().map(|prefix| prefix.for_uris()).unwrap_or_default();
+        let Some(prefix) = &backend.prefix else { continue };
         let mut own = HashSet::new();
         for (key, entry) in entries.inspect_err(|error| backend.report(error)).unwrap_or_default() {
             let (entry, exposed) = match list {
                 _ if !own.insert(key.clone()) => continue,
                 List::TOOLS => (offer_tool(backend, &key, entry), backend.expose(&key)),
                 List::PROMPTS => (Some(entry), backend.expose(&key)),
-                _ if taken.contains(&key) => (Some(entry), format!("{alias}{key}")),
+                _ if key.starts_with(VIEW_SCHEME) || taken.contains(&key) => {
+                    (Some(entry), prefix.expose_uri(&key))
+                }
                 _ => (Some(entry), key),
             };
             if let Some(mut entry) = entry.filter(|_| taken.insert(exposed.clone())) {
                 entry.set(list.key, &exposed);
+                uris::expose_views(backend, &mut entry);
                 all.push(entry);
             }
         }

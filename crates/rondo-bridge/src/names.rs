@@ -3,6 +3,7 @@
 //! A name depends only on the server's name and its own, so it stays the same whatever else is
 //! joined. Each fits `[A-Za-z0-9_-]{1,64}`, which is all that some models take.
 
+use rondo_mcp::model::VIEW_SCHEME;
 use sha2::{Digest, Sha256};
 
 const SEPARATOR: &str = "__";
@@ -33,9 +34,38 @@ impl Prefix {
         format!("{}{name}", self.0)
     }
 
-    /// What comes before a URI of this server's that an earlier server has too.
-    pub(crate) fn for_uris(&self) -> String {
-        format!("bridge://{}/", self.0.trim_end_matches('_'))
+    /// What clients call a view of this server, or a URI that would lead to another server.
+    pub(crate) fn expose_uri(&self, uri: &str) -> String {
+        let [view, other] = self.aliases();
+        (if uri.starts_with(VIEW_SCHEME) { view } else { other }).expose(uri)
+    }
+
+    /// What the server calls a URI that has one of its aliases, and that alias.
+    pub(crate) fn own_uri(&self, exposed: &str) -> Option<(String, Alias)> {
+        self.aliases().into_iter().find_map(|alias| {
+            Some((format!("{}{}", alias.own, exposed.strip_prefix(&alias.exposed)?), alias))
+        })
+    }
+
+    /// Hosts take only a `ui://` URI for a view.
+    fn aliases(&self) -> [Alias; 2] {
+        [
+            Alias { own: VIEW_SCHEME, exposed: format!("{VIEW_SCHEME}{}", self.0) },
+            Alias { own: "", exposed: format!("bridge://{}/", self.0.trim_end_matches('_')) },
+        ]
+    }
+}
+
+/// How a server's URIs begin for clients. By default they are the same.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Alias {
+    own: &'static str,
+    exposed: String,
+}
+
+impl Alias {
+    pub(crate) fn expose(&self, uri: &str) -> String {
+        uri.strip_prefix(self.own).map_or(uri.into(), |rest| format!("{}{rest}", self.exposed))
     }
 }
 

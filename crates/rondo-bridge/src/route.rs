@@ -2,49 +2,60 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
 use rondo_mcp::{
-    Context, Reply, RpcError, json,
+    Context, InputRequired, Reply, RpcError,
     wire::{
-        RawObject, UriTemplate,
+        RawObject,
         names::{meta, method},
     },
 };
 
 use crate::{
-    call::{Call, Outcome, Result, State, relay},
+    call::{Call, Outcome, QUESTIONS, Result, relay},
     link::Link,
     lists::{self, List},
-    names::{self, Prefix},
+    names::{self, Alias},
+    questions,
+    uris::{self, Found},
     user::User,
 };
 
-pub(crate) async fn serve(user: &User, cx: &Context) -> Result<Reply> {
+pub(crate) async fn serve(user: &User, cx: &Context) -> rondo_mcp::Result<Reply> {
     let params = RawObject::parse(cx.params().raw())
         .map_err(|error| RpcError::invalid_params(format!("Invalid params: {error}")))?;
-    let (mut result, revision) = match route(user, cx, params).await? {
-        Outcome::Done(result, revision) => (result, revision),
-        Outcome::Asks(required) => return Ok(required.into()),
-    };
-    // The server cannot know that it has several users.
-    if cx.caller().is_some() && result.json("cacheScope").is_some() {
-        result.set("cacheScope", "private");
-    }
-    let mut reply = Reply::relayed(result, revision);
-    if cx.revision().is_modern() {
-        let server = only(user).and_then(|link| link.current()).map(|live| live.client.server());
-        match server.as_ref().and_then(|server| server.identity.as_ref()) {
-            Some(named) => {
-                _ = reply.meta_mut().entry(meta::SERVER_INFO).or_insert_with(|| json!(named))
+    match route(user, cx, params).await? {
+        Outcome::Done(mut result, revision) => {
+            // The server cannot know that it has several users.
+            if cx.caller().is_some() && result.json("cacheScope").is_some() {
+                result.set("cacheScope", "private");
             }
-            None => _ = reply.meta_mut().shift_remove(meta::SERVER_INFO),
+            Ok(Reply::relayed(signed(user, cx, result), revision))
         }
+        Outcome::Asks(round, state) => {
+            Ok(InputRequired::relayed(signed(user, cx, round)).state(&state)?.into())
+        }
+        Outcome::Unanswered(cause) => Err(rondo_mcp::Error::new(cause)),
     }
-    Ok(reply)
+}
+
+/// A new client's results name the only server or, if they name none, the bridge.
+fn signed(user: &User, cx: &Context, mut result: RawObject) -> RawObject {
+    if !cx.revision().is_modern() {
+        return result;
+    }
+    let server = only(user).and_then(|link| link.current()).map(|live| live.client.server());
+    let mut members: RawObject = result.get("_meta").unwrap_or_default();
+    match (server.as_ref().and_then(|it| it.identity.as_ref()), members.json(meta::SERVER_INFO)) {
+        (Some(named), None) => members.set(meta::SERVER_INFO, named),
+        (None, Some(_)) => drop(members.remove(meta::SERVER_INFO)),
+        _ => return result,
+    }
+    result.set("_meta", &members);
+    result
 }
 
 /// The server, if the bridge joins none to it.
-pub(crate) fn only(user: &User) -> Option<&Arc<Link>> {
+fn only(user: &User) -> Option<&Arc<Link>> {
     user.links.first().filter(|link| link.backend.prefix.is_none())
 }
 
@@ -68,7 +79,12 @@ async fn route_other(
         (_, Some(list), None) => lists::joined(cx, user, list, &params).await,
         (_, None, Some(link)) => relay(cx, link, params).await,
         (method::GET_PROMPT, ..) => {
-            relay(cx, rename(user, cx, List::PROMPTS, &mut params).await?.0, params).await
+            let (link, _) = rename(user, cx, List::PROMPTS, &mut params).await?;
+            let mut outcome = relay(cx, link, params).await?;
+            if let Outcome::Done(result, _) = &mut outcome {
+                uris::expose_links(user, cx, link, result).await;
+            }
+            Ok(outcome)
         }
         (method::READ_RESOURCE, ..) => read(user, cx, params).await,
         (method::COMPLETE, ..) => complete(user, cx, params).await,
@@ -83,12 +99,14 @@ async fn call_tool(user: &User, cx: &Context, mut params: RawObject) -> Result<O
     }
     lists::check_headers(cx, link, &name).await?;
     let mut outcome = relay(cx, link, params).await?;
-    if let Outcome::Done(result, _) = &mut outcome
-        && result.get("resultType") == Some("task")
-        && let Some(id) = expose_task(link, result)
-        && cx.caller().is_some()
-    {
-        user.own_task(id);
+    let Outcome::Done(result, _) = &mut outcome else { return Ok(outcome) };
+    if result.get("resultType") == Some("task") {
+        Box::pin(expose_task(user, cx, link, result)).await;
+        if let Some(id) = cx.caller().and(result.get("taskId")) {
+            user.own_task(id);
+        }
+    } else if link.backend.prefix.is_some() {
+        Box::pin(uris::expose_links(user, cx, link, result)).await;
     }
     Ok(outcome)
 }
@@ -125,17 +143,23 @@ async fn rename<'a>(
 
 /// The server whose prefix `name` has, and the rest of it.
 fn strip<'a, 'n>(user: &'a User, name: &'n str) -> Option<(&'a Arc<Link>, &'n str)> {
-    user.links.iter().find_map(|link| Some((link, name.strip_prefix(prefix(link))?)))
+    user.links.iter().find_map(|link| Some((link, name.strip_prefix(link.backend.name_prefix())?)))
 }
 
-fn prefix(link: &Link) -> &str {
-    link.backend.prefix.as_ref().map_or("", Prefix::as_str)
-}
-
-fn expose_task(link: &Link, result: &mut RawObject) -> Option<String> {
-    let id = format!("{}{}", prefix(link), result.get::<String>("taskId")?);
-    result.set("taskId", &id);
-    Some(id)
+/// Gives a task of one of several servers the names that clients use, in all that it holds.
+pub(crate) async fn expose_task(user: &User, cx: &Context, link: &Link, task: &mut RawObject) {
+    let Some((prefix, id)) = link.backend.prefix.as_ref().zip(task.get::<String>("taskId")) else {
+        return;
+    };
+    task.set("taskId", &format!("{}{id}", prefix.as_str()));
+    if let Some(mut asked) = task.get(QUESTIONS) {
+        questions::edit_params(&mut asked, |_, params| uris::expose_views(&link.backend, params));
+        task.set(QUESTIONS, &asked);
+    }
+    if let Some(mut result) = task.get("result") {
+        uris::expose_links(user, cx, link, &mut result).await;
+        task.set("result", &result);
+    }
 }
 
 async fn task(user: &User, cx: &Context, mut params: RawObject) -> Result<Outcome> {
@@ -148,65 +172,25 @@ async fn task(user: &User, cx: &Context, mut params: RawObject) -> Result<Outcom
     }
     let mut outcome = relay(cx, link, params).await?;
     if let Outcome::Done(result, _) = &mut outcome {
-        expose_task(link, result);
+        expose_task(user, cx, link, result).await;
     }
     Ok(outcome)
 }
 
-/// The servers that may have a resource or a template, and its URI there. That is the first to
-/// list it, or else the first with a template for it, or else any.
-pub(crate) async fn owners<'a, 'u>(
-    user: &'a User,
-    cx: &'a Context,
-    uri: &'u str,
-) -> (Vec<&'a Arc<Link>>, &'u str) {
-    let aliased = |link: &'a Arc<Link>| match &link.backend.prefix {
-        Some(prefix) => Some((vec![link], uri.strip_prefix(&prefix.for_uris())?)),
-        None => Some((vec![link], uri)),
-    };
-    if let Some(found) = user.links.iter().find_map(aliased) {
-        return found;
-    }
-    if let Some(State { server, .. }) = cx.request_state() {
-        return (user.links.iter().filter(|link| link.backend.name() == server).collect(), uri);
-    }
-    let connect = async |link| Some(Call::on(cx, link, link.live_soon(cx).await.ok()?));
-    let mut calls =
-        Vec::from_iter(join_all(user.links.iter().map(connect)).await.into_iter().flatten());
-    calls.retain(|call| call.server.capabilities.has(&["resources"]));
-    let fits = |template: &String| {
-        template == uri || UriTemplate::parse(template).is_ok_and(|own| own.matches(uri).is_some())
-    };
-    for fresh in [false, true] {
-        for list in [List::RESOURCES, List::TEMPLATES] {
-            let indexes = join_all(calls.iter().map(|call| call.index(list, fresh))).await;
-            let found = indexes.iter().position(|index| match list {
-                List::RESOURCES => index.contains_key(uri),
-                _ => index.keys().any(fits),
-            });
-            if let Some(at) = found {
-                return (vec![calls[at].link], uri);
-            }
-        }
-    }
-    (calls.iter().map(|call| call.link).collect(), uri)
-}
-
 async fn read(user: &User, cx: &Context, mut params: RawObject) -> Result<Outcome> {
     let exposed: String = params.get("uri").unwrap_or_default();
-    let (links, uri) = owners(user, cx, &exposed).await;
-    params.set("uri", uri);
+    let Found { links, uri, alias } = uris::find(user, cx, &exposed).await;
+    params.set("uri", &uri);
     let is_sure = links.len() == 1;
     let mut outcome = first_to_know(cx, links, &params).await.map_err(|error| {
         if !is_sure && is_unknown(&error) { RpcError::resource_not_found(&exposed) } else { error }
     })?;
-    let alias = &exposed[..exposed.len() - uri.len()];
     if let Outcome::Done(result, _) = &mut outcome
-        && !alias.is_empty()
+        && alias != Alias::default()
         && let Some(mut contents) = result.get::<Vec<RawObject>>("contents")
     {
         for one in &mut contents {
-            one.get::<String>("uri").inspect(|uri| one.set("uri", &format!("{alias}{uri}")));
+            one.get::<String>("uri").inspect(|uri| one.set("uri", &alias.expose(uri)));
         }
         result.set("contents", &contents);
     }
@@ -217,8 +201,8 @@ async fn complete(user: &User, cx: &Context, mut params: RawObject) -> Result<Ou
     let mut reference: RawObject = params.get("ref").unwrap_or_default();
     let links = match reference.get::<String>("uri") {
         Some(exposed) => {
-            let (links, uri) = owners(user, cx, &exposed).await;
-            reference.set("uri", uri);
+            let Found { links, uri, .. } = uris::find(user, cx, &exposed).await;
+            reference.set("uri", &uri);
             links
         }
         None => vec![rename(user, cx, List::PROMPTS, &mut reference).await?.0],

@@ -16,9 +16,11 @@ pub struct Settings {
     pub one_client: bool,
     /// The most children of one server, and so its most users at a time. 64.
     pub children: usize,
-    /// How long an unused child or remote session is kept. 10 minutes.
+    /// The most users at a time of one remote server. 10,000.
+    pub sessions: usize,
+    /// How long an unused child, remote session or session of an old client is kept. 10 minutes.
     pub idle: Duration,
-    /// How long an old server's question waits for its answer. 10 minutes.
+    /// How long a question of an old server, or to an old client, waits for its answer. 10 minutes.
     pub answer_timeout: Duration,
     /// How long one of several servers may hold up the others. 10 seconds.
     pub patience: Duration,
@@ -32,6 +34,7 @@ impl Default for Settings {
             client: Client::builder(),
             one_client: false,
             children: 64,
+            sessions: 10_000,
             idle: Duration::from_secs(10 * 60),
             answer_timeout: Duration::from_secs(10 * 60),
             patience: Duration::from_secs(10),

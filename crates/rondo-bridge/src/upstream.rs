@@ -12,9 +12,6 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{Settings, names::Prefix};
 
-/// The most users at a time of a server that needs no child.
-const MOST_SESSIONS: usize = 10_000;
-
 /// A server to put behind a bridge.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -132,13 +129,16 @@ impl Backend {
     }
 
     pub(crate) fn most_users(&self) -> usize {
-        match self.is_child() {
-            true => self.shared.settings.children.min(Semaphore::MAX_PERMITS),
-            false => MOST_SESSIONS,
-        }
+        let Settings { children, sessions, .. } = self.shared.settings;
+        (if self.is_child() { children } else { sessions }).min(Semaphore::MAX_PERMITS)
     }
 
-    /// What clients call a tool, a prompt or a task of this server.
+    /// What its tools, prompts and tasks begin with.
+    pub(crate) fn name_prefix(&self) -> &str {
+        self.prefix.as_ref().map_or("", Prefix::as_str)
+    }
+
+    /// What clients call a tool or a prompt of this server.
     pub(crate) fn expose(&self, name: &str) -> String {
         self.prefix.as_ref().map_or_else(|| name.into(), |prefix| prefix.expose(name))
     }

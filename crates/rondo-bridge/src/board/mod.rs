@@ -12,14 +12,13 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use rondo_mcp::{
     Context, Params, RpcError,
-    client::Client,
+    client::{Client, RawResult, Request},
     model::{ClientCapabilities, LogMessage, Progress, Question},
     wire::{
         RawObject,
         names::{meta, method},
     },
 };
-use serde_json::value::RawValue;
 use tokio::{
     sync::{Notify, oneshot, watch},
     time::{sleep, timeout},
@@ -27,8 +26,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use self::table::{Seated, Table};
-
-pub(crate) type Answer = Result<Box<RawValue>, RpcError>;
+use crate::questions::Answer;
 
 /// How long a question with several suspects waits for the quick ones among them to finish.
 const DOUBT: Duration = Duration::from_millis(100);
@@ -72,10 +70,34 @@ impl Board {
         Seat { board: self.clone(), id, wake }
     }
 
+    /// Passes the notifications of a request, and the text of its error, to whoever is at `seat`.
+    pub(crate) fn attach(
+        self: &Arc<Self>,
+        seat: u64,
+        request: Request<RawResult>,
+    ) -> Request<RawResult> {
+        let (hearing, failing) = (self.clone(), self.clone());
+        request.on_notification(move |it| _ = hearing.notify(Some(seat), it)).on_error(
+            move |error| {
+                if let Some(seated) = failing.table.lock().requests.get_mut(&seat) {
+                    seated.cx.relay_error(error.clone());
+                    seated.error = Some(Box::new(error));
+                }
+            },
+        )
+    }
+
     /// Gets the answer to a server's request, which came on the stream of `owner` if that is known.
     pub(crate) async fn ask(self: Arc<Self>, request: Params, owner: Option<u64>) -> Answer {
         let question = Question::from_parts(request.method(), request.decode()?).ok().map(Arc::new);
         let is_roots = request.method() == method::LIST_ROOTS;
+        let unable = match question {
+            Some(_) => "No client with an open call can answer this request",
+            None => {
+                "No client with an open call takes this request. One of 2026-07-28 takes only \
+                 elicitation, sampling and roots"
+            }
+        };
         let (answer, answered) = oneshot::channel();
         let id = {
             let mut table = self.table.lock();
@@ -94,7 +116,6 @@ impl Board {
                 answered.await
             }
         };
-        let unable = "No client with an open call can answer this request";
         let answer = answer.map_err(|_| RpcError::new(RpcError::METHOD_NOT_FOUND, unable))?;
         asking.roots = is_roots.then_some(Roots::Fresh);
         answer
@@ -207,6 +228,7 @@ impl Seat {
         table.requests.entry(self.id).and_modify(|seated| {
             seated.is_present = cx.is_some();
             cx.inspect(|cx| seated.cx = (*cx).clone());
+            seated.error.iter().for_each(|error| seated.cx.relay_error((**error).clone()));
         });
         table.assign();
     }

@@ -2,7 +2,11 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
-use rondo_mcp::{Context, JsonObject, Value, model::Question, wire::names::method};
+use rondo_mcp::{
+    Context, JsonObject, Value,
+    model::Question,
+    wire::{RawObject, names::method},
+};
 use tokio::sync::{Notify, oneshot};
 
 use super::{Answer, Asked};
@@ -29,6 +33,8 @@ pub(super) struct Seated {
     pub(super) answers: u32,
     /// The capability for want of which its question was refused.
     pub(super) lacked: Option<&'static [&'static str]>,
+    /// The text of the error that it failed with, for a client that comes back later.
+    pub(super) error: Option<Box<RawObject>>,
     wake: Arc<Notify>,
 }
 
@@ -43,7 +49,16 @@ pub(super) struct Open {
 
 impl Seated {
     pub(super) fn new(cx: Context, moved: u64, wake: Arc<Notify>) -> Self {
-        Self { cx, is_present: true, is_running: true, moved, answers: 0, lacked: None, wake }
+        Self {
+            cx,
+            is_present: true,
+            is_running: true,
+            moved,
+            answers: 0,
+            lacked: None,
+            error: None,
+            wake,
+        }
     }
 
     fn could_be_asked(&self, asked: &Asked) -> bool {

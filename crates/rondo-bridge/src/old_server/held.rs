@@ -14,11 +14,12 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Sent, conclude, question_for};
+use super::{Sent, conclude, question};
 use crate::{
-    board::Seat,
-    call::{Call, Outcome, Result, State, Waits, pause},
+    board::{Asked, Seat},
+    call::{Call, Outcome, QUESTIONS, Result, State, Waits, pause},
     link::Link,
+    questions::{object, random_id},
 };
 
 /// The most for one user on one server. Past it, the one that would go next makes room.
@@ -64,7 +65,7 @@ pub(super) async fn begin(
         }
         () = seat.woken() => {}
     }
-    let id = getrandom::u64().expect("the operating system has a source of randomness");
+    let id = random_id();
     let stay = watch::Sender::new(Stay { visits: 0, until: Instant::now() });
     let (sent, answers, evicted) = Default::default();
     let held = Arc::new(Held { seat, revision, sent, answers, stay, evicted });
@@ -188,11 +189,13 @@ impl Visit {
                 held.seat.hand_back();
                 return conclude(cx, link, sent, held.revision);
             }
-            let keyed = |asked| Some((question_for(cx, &asked)?, asked.id));
-            let questions = held.seat.carried().into_iter().filter_map(keyed);
-            let questions: Vec<_> = questions.map(|(asked, id)| (id.to_string(), asked)).collect();
-            if !questions.is_empty() {
-                let paused = pause(cx, link, questions, Waits::Held(id))?;
+            let keyed = |Asked { id, request, .. }| {
+                (id.to_string(), question(request.method(), &request.decode().unwrap_or_default()))
+            };
+            let carried = held.seat.carried();
+            if !carried.is_empty() {
+                let round = object([(QUESTIONS, object(carried.into_iter().map(keyed)))]);
+                let paused = pause(cx, link, round, Waits::Held(id))?;
                 self.leaves = link.backend.shared.settings.answer_timeout;
                 return Ok(paused);
             }

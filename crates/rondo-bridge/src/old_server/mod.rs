@@ -9,23 +9,23 @@ use rondo_mcp::{
     Context, JsonObject, Revision, RpcError, Value,
     client::{Error, RawResult, Request},
     json,
-    model::{Action, Elicited, Question},
-    wire::{RawObject, downgrade, names::method},
+    model::{Action, Elicited},
+    wire::{RawObject, names::method},
 };
-use serde_json::value::to_raw_value;
 
 pub(crate) use self::held::{HeldCalls, resume};
 use crate::{
-    board::{Answer, Asked, Board, Seat},
-    call::{Call, Following, Outcome, Result, State, Waits, can_ask, pause, send},
+    board::{Asked, Board, Seat},
+    call::{Call, Outcome, QUESTIONS, Result, State, Waits, can_ask, pause, send},
     link::{Link, Live},
+    questions::{object, put},
 };
 
 /// The error with which 2025-11-25 sends the user to some pages before a call can run.
 const PAGES_REQUIRED: i32 = -32042;
 
 /// What the server's answer came to.
-type Sent = std::result::Result<RawObject, Error>;
+type Sent = Result<RawObject, Error>;
 
 pub(crate) async fn relay(
     call: &Call<'_>,
@@ -83,10 +83,12 @@ fn listening(request: Request<RawResult>, board: &Arc<Board>, seat: u64) -> Requ
 
 /// Waits for the end of one of 2025-11-25's experimental tasks.
 async fn follow(live: &Live, task: &Value, board: &Arc<Board>, seat: u64) -> Sent {
-    let request = |method| live.client.request(method, json!({ "taskId": task["taskId"] }));
-    let mut following = Following(Some(request(method::CANCEL_TASK)));
-    let result = send(listening(request("tasks/result"), board, seat).timeout(Duration::MAX)).await;
-    following.0 = None;
+    let id = task["taskId"].as_str().unwrap_or_default();
+    let unfinished = live.client.task(id).cancel_on_drop();
+    let request = live.client.request("tasks/result", json!({ "taskId": id }));
+    let result =
+        send(listening(board.attach(seat, request), board, seat).timeout(Duration::MAX)).await;
+    unfinished.disarm();
     result
 }
 
@@ -98,16 +100,15 @@ async fn ask_directly(call: &Call<'_>, seat: &Seat, sending: impl Future<Output 
         sent = &mut sending => return sent,
         () = seat.woken() => {}
     }
-    let limit = call.link.backend.shared.settings.answer_timeout;
     let ask = async |asked: Asked| {
         if !call.cx.takes_requests() {
             seat.pass_on(asked.id);
             return asked.id;
         }
-        let asking = tokio::time::timeout(limit, put(call.cx, &asked));
+        let params = asked.request.decode().unwrap_or_default();
+        let asking = put(call.cx, &call.link.backend, asked.request.method(), params);
         if let Some(answer) = asked.withdrawn.run_until_cancelled(asking).await {
-            let expired = |_| Err(RpcError::internal(format!("No answer came within {limit:?}")));
-            seat.answer(asked.id, answer.unwrap_or_else(expired));
+            seat.answer(asked.id, answer);
         }
         asked.id
     };
@@ -128,29 +129,11 @@ async fn ask_directly(call: &Call<'_>, seat: &Seat, sending: impl Future<Output 
     }
 }
 
-async fn put(cx: &Context, asked: &Asked) -> Answer {
-    let params = match question_for(cx, asked) {
-        Some(question)
-            if cx.revision() < Revision::LATEST_HANDSHAKE
-                || Some(&question) != asked.question.as_deref() =>
-        {
-            let fitted = downgrade::question(cx.revision(), &question, &asked.id.to_string());
-            to_raw_value(&fitted.map_err(RpcError::invalid_params)?).expect("a value is JSON")
-        }
-        _ => asked.request.decode()?,
-    };
-    cx.request(asked.request.method(), &params).await
-}
-
-/// The server may believe that every client has views. One that has none gets the plain form.
-fn question_for(cx: &Context, asked: &Asked) -> Option<Question> {
-    let mut question = asked.question.as_deref()?.clone();
-    if let Question::Form(form) = &mut question
-        && !cx.client_capabilities().question_views()
-    {
-        form.clear_view();
-    }
-    Some(question)
+/// A direct request, as a question of a round.
+fn question(method: &str, params: &RawObject) -> RawObject {
+    let mut question = object([("method", method)]);
+    question.set("params", params);
+    question
 }
 
 /// What a client of 2026-07-28 gets for a server's last word.
@@ -159,14 +142,13 @@ fn conclude(cx: &Context, link: &Link, sent: Sent, revision: Revision) -> Result
         Ok(result) => return Ok(Outcome::Done(result, revision)),
         Err(error) => link.backend.fail(cx, error),
     };
-    let page = |(at, params): (usize, &Value)| {
-        let question = Question::from_parts(method::ELICIT, params.as_object()?.clone());
-        Some((format!("page-{at}"), question.ok()?))
-    };
-    let listed = error.data.as_ref().and_then(|data| data["elicitations"].as_array());
-    let pages: Vec<_> = listed.into_iter().flatten().enumerate().filter_map(page).collect();
-    match error.code == PAGES_REQUIRED && can_ask(cx) && !pages.is_empty() {
-        true => pause(cx, link, pages, Waits::Pages),
-        false => Err(error),
+    let listed = error.data.as_ref().filter(|_| error.code == PAGES_REQUIRED && can_ask(cx));
+    let pages = listed.and_then(|data| data["elicitations"].as_array()).into_iter().flatten();
+    let pages = pages.filter_map(Value::as_object).enumerate();
+    let pages =
+        object(pages.map(|(at, it)| (format!("page-{at}"), question(method::ELICIT, &object(it)))));
+    if pages.iter().next().is_none() {
+        return Err(error);
     }
+    pause(cx, link, object([(QUESTIONS, pages)]), Waits::Pages)
 }

@@ -122,6 +122,25 @@ async fn an_old_client_hears_what_belongs_to_no_call() {
 }
 
 #[tokio::test]
+async fn a_new_client_hears_only_the_changes_that_it_asked_for_outside_a_call() {
+    let front = front().await;
+    let client = front.connect(plain(ERAS[0]).log_level(LogLevel::Debug)).await;
+    let (heard, mut hearing) = mpsc::unbounded_channel();
+    let listen = client
+        .request("subscriptions/listen", json!({"notifications": {"toolsListChanged": true}}))
+        .on_notification(move |it| _ = heard.send(it.method().to_owned()));
+    tokio::spawn(async move { listen.send().await });
+    hearing.recv().await.unwrap();
+    let notifications = json!([
+        ["notifications/message", {"level": "error", "data": "loud"}],
+        ["notifications/odd", {}],
+        [Change::Tools.method(), {}],
+    ]);
+    call(&client, "notify_later", json!({"notifications": notifications})).await;
+    assert_eq!(hearing.recv().await.unwrap(), Change::Tools.method());
+}
+
+#[tokio::test]
 async fn changes_reach_subscribers_and_the_last_to_leave_unsubscribes() {
     let front = front().await;
     let mut filter = SubscriptionFilter::default();

@@ -4,10 +4,10 @@ use std::{collections::HashSet, time::Duration};
 
 use rondo_bridge::Upstream;
 use rondo_mcp::{
-    Context, NoArgs, Prompt, Resource, Server, Value,
+    Context, NoArgs, Prompt, Resource, Result, Server, Tool, Value, View,
     client::{Client, Command, Reference, config::Config},
     json,
-    model::{Change, SubscriptionFilter},
+    model::{Change, ClientCapabilities, Question, SubscriptionFilter, TASKS},
 };
 use rondo_test_support::{peer_script, python};
 
@@ -83,6 +83,73 @@ async fn resources_prompts_completion_and_other_methods_find_their_server() {
         let update = json!([["notifications/resources/updated", {"uri": "old://pid"}]]);
         call(&client, "b__notify", json!({"notifications": update})).await;
         assert_eq!(changes.next().await.unwrap().unwrap(), Change::Resource(uris[1].clone()));
+    }
+}
+
+/// Has the same URIs as its twins, whose contents are its name.
+async fn twin(name: &'static str) -> Upstream {
+    let ask = async |cx: Context, _: NoArgs| -> Result<String> {
+        cx.detach().await?;
+        let form = json!({"type": "object", "properties": {"name": {"type": "string"}}});
+        let answer: Value = cx.ask("view", "?").schema(form).view("ui://page").await?;
+        Ok(answer["name"].as_str().unwrap().into())
+    };
+    let text = move |_: Context, _: NoArgs| async move { name };
+    let own = format!("own://{name}");
+    let linked = ["same://file", "ui://page", &own, "https://example.com/"]
+        .map(|uri| json!({"type": "resource_link", "uri": uri, "name": "it"}));
+    let embedded = json!({"type": "resource", "resource": {"uri": "same://file", "text": name}});
+    let links = json!({"content": linked, "messages": [{"role": "user", "content": embedded}]});
+    let server = Server::new(name, "1")
+        .view(View::new("ui://page", "page", name))
+        .resource(Resource::new("same://file", "file", text))
+        .resource(Resource::new(own, "own", text))
+        .tool(Tool::new("ask", ask).view("ui://page"))
+        .middleware(move |cx, next| {
+            let links = cx.target().filter(|name| name == "links").map(|_| reply(&links));
+            async { if let Some(links) = links { links } else { next.run().await } }
+        });
+    Upstream::new(name, serve(server).await)
+}
+
+#[tokio::test]
+async fn the_links_views_and_hints_of_servers_with_the_same_uris_lead_to_their_own() {
+    let front = setup(|_| {}).join([twin("a").await, twin("b").await]).await;
+    let views = ClientCapabilities::default().with(&["elicitation", "form"]).with_question_views();
+    let tasks = views.clone().with(&["extensions", TASKS]);
+    for (era, declared) in [(ERAS[0], &tasks), (ERAS[0], &views), (ERAS[1], &views)] {
+        let builder = plain(era).on_question([], async |asked| {
+            let Question::Form(form) = asked.question else { panic!() };
+            Ok(name(form.view().unwrap()))
+        });
+        let client =
+            front.connect(builder.capabilities(declared.clone()).tasks(declared.tasks())).await;
+        let read = async |uri: &Value| {
+            let read = client.read(uri.as_str().unwrap()).raw().await.unwrap();
+            let read: Value = read.decode().unwrap();
+            assert_eq!(&read["contents"][0]["uri"], uri);
+            read["contents"][0]["text"].clone()
+        };
+        let (tools, listed) = (client.tools().await.unwrap(), client.resources().await.unwrap());
+        for (server, tool) in ["a", "b"].into_iter().zip(tools) {
+            let view = json!(format!("ui://{server}__page"));
+            assert_eq!(tool.meta.unwrap()["ui"]["resourceUri"], view);
+            assert_eq!(client.call(&tool.name, ()).await.unwrap().text(), view);
+            assert!(listed.iter().any(|resource| resource.uri == view));
+            for method in ["tools/call", "prompts/get"] {
+                let request = client.request(method, json!({"name": format!("{server}__links")}));
+                let links: Value = request.typed().await.unwrap();
+                let uri = |at: usize| &links["content"][at]["uri"];
+                for at in 0..3 {
+                    assert_eq!(read(uri(at)).await, server);
+                }
+                assert_eq!(uri(0) == "same://file", server == "a");
+                assert_eq!(&links["messages"][0]["content"]["resource"]["uri"], uri(0));
+                assert_eq!(uri(2), &format!("own://{server}"));
+                assert_eq!(uri(3), "https://example.com/");
+            }
+        }
+        assert_eq!(read(&json!("ui://page")).await, "a");
     }
 }
 

@@ -1,7 +1,9 @@
 //! A bridge on HTTP, between real clients and real children or servers.
 
 mod crossing;
+mod exact;
 mod joined;
+mod limits;
 mod new_servers;
 mod questions;
 mod resilience;

@@ -45,6 +45,7 @@ async fn remote(name: &str, [began, stopped]: [Arc<AtomicBool>; 2]) -> Upstream 
             cx.detach().await?;
             let _stopped = Stopped(stopped);
             began.store(true, SeqCst);
+            cx.progress(1.0, None, "began");
             std::future::pending::<Result<String>>().await
         }
     };
@@ -71,28 +72,46 @@ async fn rounds_and_tasks_are_followed_to_the_end_for_each_era() {
     }
 }
 
+/// For a new client that is a closed stream, which the revision defines as cancellation.
 #[tokio::test]
 async fn giving_up_on_a_followed_task_cancels_it() {
-    let flags: [Arc<AtomicBool>; 2] = Default::default();
-    let front = setup(|_| {}).single(remote("new", flags.clone()).await).await;
-    let client = front.connect(plain(ERAS[1])).await;
-    let has_handle = async {
-        eventually(async || flags[0].load(SeqCst)).await;
-        tokio::time::sleep(std::time::Duration::from_millis(500)).await;
-    };
-    tokio::select! {
-        result = client.call("endless", ()).into_future() => panic!("{result:?}"),
-        () = has_handle => {}
+    for era in ERAS {
+        let flags: [Arc<AtomicBool>; 2] = Default::default();
+        let front = setup(|_| {}).single(remote("new", flags.clone()).await).await;
+        let client = front.connect(plain(era).tasks(false)).await;
+        let followed = Arc::new(tokio::sync::Notify::new());
+        let report = followed.clone();
+        let call = client.call("endless", ()).on_progress(move |_| report.notify_one());
+        tokio::select! {
+            result = call.into_future() => panic!("{result:?}"),
+            () = followed.notified() => assert!(flags[0].load(SeqCst)),
+        }
+        eventually(async || flags[1].load(SeqCst)).await;
     }
-    eventually(async || flags[1].load(SeqCst)).await;
 }
 
-fn with_tasks() -> ClientCapabilities {
-    ClientCapabilities::default().with(&["extensions", TASKS])
-}
-
-async fn raw(client: &Client, method: &str, params: Value) -> Result<Value, Error> {
-    client.request(method, params).capabilities(with_tasks()).send().await?.decode()
+#[tokio::test]
+async fn an_old_client_that_fails_to_answer_gets_a_tool_error_and_its_task_is_cancelled() {
+    let (heard, mut hearing) = tokio::sync::mpsc::unbounded_channel();
+    let asking = scripted(move |cx, _| {
+        heard.send(cx.params().method().to_owned()).ok();
+        let kind = if cx.params().method() == "tools/call" { "task" } else { "complete" };
+        let asked = json!({"where": {"method": "roots/list"}});
+        reply(
+            json!({"resultType": kind, "taskId": "1", "status": "input_required", "inputRequests": asked}),
+        )
+    });
+    let front = setup(|_| {}).single(Upstream::new("new", serve(asking).await)).await;
+    let roots = ClientCapabilities::default().with(&["roots"]);
+    let refusing = plain(ERAS[1]).on_request(async |_| Err(RpcError::new(-1, "No")));
+    for (builder, cause) in [
+        (refusing.capabilities(roots), "The question `where` failed: No"),
+        (plain(ERAS[1]), "needs the client capability"),
+    ] {
+        let result = front.connect(builder).await.call("any", ()).await.unwrap();
+        assert!(result.is_error && result.text().contains(cause), "{result:?}");
+        while hearing.recv().await.unwrap() != "tasks/cancel" {}
+    }
 }
 
 #[tokio::test]
@@ -101,39 +120,75 @@ async fn a_task_crosses_to_its_own_user_only() {
     let front = setup(|_| {}).with_users().join(upstreams).await;
     let (ada, eve) = (front.user("ada").await, front.user("eve").await);
     assert!(ada.server().capabilities.extension(TASKS).is_some());
-    let task = raw(&ada, "tools/call", json!({"name": "b__endless"})).await.unwrap();
+    let task = tasked(&ada, "tools/call", json!({"name": "b__endless"})).await.unwrap();
     assert!(task["resultType"] == "task" && task["ttlMs"].is_u64(), "{task}");
     let named = json!({"taskId": task["taskId"]});
     for method in ["tasks/get", "tasks/cancel"] {
-        let refused = raw(&eve, method, named.clone()).await.unwrap_err();
+        let refused = tasked(&eve, method, named.clone()).await.unwrap_err();
         assert!(matches!(refused, Error::Rpc(error) if error.code == RpcError::INVALID_PARAMS));
     }
-    let polled = raw(&ada, "tasks/get", named.clone()).await.unwrap();
+    let polled = tasked(&ada, "tasks/get", named.clone()).await.unwrap();
     assert_eq!((&polled["taskId"], &polled["ttlMs"]), (&task["taskId"], &task["ttlMs"]));
     assert_eq!(polled["status"], "working");
-    raw(&ada, "tasks/cancel", named.clone()).await.unwrap();
-    let status = async || raw(&ada, "tasks/get", named.clone()).await.unwrap()["status"].clone();
+    tasked(&ada, "tasks/cancel", named.clone()).await.unwrap();
+    let status = async || tasked(&ada, "tasks/get", named.clone()).await.unwrap()["status"].clone();
     eventually(async || status().await == "cancelled").await;
 }
 
+fn listen(client: &Client, filter: Value) -> tokio::sync::mpsc::UnboundedReceiver<Value> {
+    let (heard, hearing) = tokio::sync::mpsc::unbounded_channel();
+    let request = client.request("subscriptions/listen", json!({ "notifications": filter }));
+    let request = request.on_notification(move |it| _ = heard.send(it.decode().unwrap()));
+    tokio::spawn(async move { request.capabilities(with_tasks()).send().await });
+    hearing
+}
+
 #[tokio::test]
-async fn the_changes_of_a_task_reach_its_own_user_only() {
-    let front = setup(|_| {}).with_users().single(remote("new", Default::default()).await).await;
-    let (ada, eve) = (front.user("ada").await, front.user("eve").await);
-    let task = raw(&ada, "tools/call", json!({"name": "endless"})).await.unwrap();
-    let listen = |client: &Client| {
-        let (heard, hearing) = tokio::sync::mpsc::unbounded_channel::<Value>();
-        let filter = json!({"notifications": {"taskIds": [task["taskId"]]}});
-        let request = client.request("subscriptions/listen", filter).capabilities(with_tasks());
-        let request = request.on_notification(move |it| _ = heard.send(it.decode().unwrap()));
-        tokio::spawn(async move { request.send().await });
-        hearing
-    };
-    assert_eq!(listen(&eve).recv().await.unwrap()["notifications"]["taskIds"], json!([]));
-    let mut hearing = listen(&ada);
-    assert_eq!(hearing.recv().await.unwrap()["notifications"]["taskIds"][0], task["taskId"]);
-    raw(&ada, "tasks/cancel", json!({"taskId": task["taskId"]})).await.unwrap();
-    while hearing.recv().await.unwrap()["status"] != "cancelled" {}
+async fn the_changes_of_tasks_reach_their_own_user_only_from_one_server_or_several() {
+    let [a, b] = [remote("a", Default::default()).await, remote("b", Default::default()).await];
+    let single = setup(|_| {}).with_users().single(a.clone()).await;
+    let joined = setup(|_| {}).with_users().join([a, b, old_server("old")]).await;
+    for (front, tools) in [(single, ["endless"; 2]), (joined, ["a__endless", "b__endless"])] {
+        let (ada, eve) = (front.user("ada").await, front.user("eve").await);
+        let mut ids = Vec::new();
+        for name in tools {
+            let mut task = tasked(&ada, "tools/call", json!({ "name": name })).await.unwrap();
+            ids.push(task["taskId"].take());
+        }
+        let filter = json!({ "taskIds": ids });
+        let agreed = listen(&eve, filter.clone()).recv().await.unwrap();
+        assert_eq!(agreed["notifications"], json!({"taskIds": []}));
+        let undeclared = ada.request("subscriptions/listen", json!({ "notifications": filter }));
+        let refused = undeclared.capabilities(Default::default()).send().await.unwrap_err();
+        assert!(matches!(refused, Error::Rpc(error) if error.code == RpcError::MISSING_CAPABILITY));
+
+        let mut hearing = listen(&ada, filter.clone());
+        let agreed = hearing.recv().await.unwrap();
+        assert_eq!(agreed["notifications"], filter);
+        for id in ids {
+            tasked(&ada, "tasks/cancel", json!({ "taskId": id })).await.unwrap();
+            let mut heard = Value::Null;
+            while heard["status"] != "cancelled" {
+                heard = hearing.recv().await.unwrap();
+            }
+            assert_eq!((&heard["taskId"], &heard["_meta"]), (&id, &agreed["_meta"]));
+        }
+    }
+}
+
+#[tokio::test]
+async fn one_stream_has_both_the_tasks_of_one_server_and_the_changes_of_another() {
+    let front =
+        setup(|_| {}).join([remote("new", Default::default()).await, old_server("old")]).await;
+    let client = front.connect(plain(ERAS[0])).await;
+    let task = tasked(&client, "tools/call", json!({"name": "new__endless"})).await.unwrap();
+    let filter = json!({"resourceSubscriptions": ["old://pid"], "taskIds": [task["taskId"]]});
+    let mut hearing = listen(&client, filter.clone());
+    assert_eq!(hearing.recv().await.unwrap()["notifications"], filter);
+    assert_eq!(hearing.recv().await.unwrap()["taskId"], task["taskId"]);
+    let update = json!([["notifications/resources/updated", {"uri": "old://pid"}]]);
+    call(&client, "old__notify", json!({ "notifications": update })).await;
+    while hearing.recv().await.unwrap()["uri"] != "old://pid" {}
 }
 
 #[tokio::test]

@@ -176,6 +176,15 @@ async fn between_old_peers_unknown_requests_and_errors_cross() {
 }
 
 #[tokio::test]
+async fn an_unknown_request_that_a_new_client_cannot_take_is_refused_while_its_call_is_open() {
+    let front = front().await;
+    let client = front.connect(answering(NEW)).await;
+    let response = call(&client, "request", json!({"method": "x/y", "params": {}})).await;
+    assert_eq!(response["error"]["code"], RpcError::METHOD_NOT_FOUND);
+    assert!(response["error"]["message"].as_str().unwrap().contains("2026-07-28 takes only"));
+}
+
+#[tokio::test]
 async fn a_hint_of_a_view_reaches_only_clients_that_have_views() {
     let front = front().await;
     let hint = json!({"ui": {"resourceUri": "ui://old/form"}});

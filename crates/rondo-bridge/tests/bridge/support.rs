@@ -5,13 +5,14 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use rondo_bridge::{Bridge, Settings, Upstream};
 use rondo_mcp::{
-    Auth, BoxFuture, Caller, Rejection, Revision, Server, Value, Verifier,
+    Auth, BoxFuture, Caller, Context, Kind, Rejection, Reply, Revision, Server, Value, Verifier,
     client::{
         Answer, Builder, Client, Command, Endpoint, InputRequired, QuestionKind, RawResult,
         Request, Step,
     },
     json,
-    model::{Question, ToolResult},
+    model::{ClientCapabilities, Question, TASKS, ToolResult},
+    wire::RawObject,
 };
 use rondo_test_support::{PATIENCE, peer_script, python};
 
@@ -31,6 +32,41 @@ pub(crate) async fn serve(server: Server) -> String {
     let url = bound.url();
     tokio::spawn(bound.serve());
     url
+}
+
+/// A server of 2026-07-28 with no tools listed, whose `script` answers all calls and tasks.
+pub(crate) fn scripted(
+    script: impl Fn(&Context, Value) -> rondo_mcp::Result<Reply> + Send + Sync + 'static,
+) -> Server {
+    let server = Server::new("new", "1").revisions(&[Revision::LATEST]).declare(Kind::Tool);
+    server.middleware(move |cx, next| {
+        let name = cx.params().method();
+        let reply = (name == "tools/call" || name.starts_with("tasks/"))
+            .then(|| script(&cx, cx.params().arguments().parse().unwrap()));
+        async { if let Some(reply) = reply { reply } else { next.run().await } }
+    })
+}
+
+pub(crate) fn raw(json: impl Into<String>) -> RawObject {
+    RawObject::parse(json.into()).unwrap()
+}
+
+/// A result that is sent as this text.
+pub(crate) fn reply(json: impl ToString) -> rondo_mcp::Result<Reply> {
+    Ok(Reply::relayed(raw(json.to_string()), Revision::LATEST))
+}
+
+pub(crate) fn with_tasks() -> ClientCapabilities {
+    ClientCapabilities::default().with(&["extensions", TASKS])
+}
+
+/// A request of a client that has tasks.
+pub(crate) async fn tasked(
+    client: &Client,
+    method: &str,
+    params: Value,
+) -> rondo_mcp::client::Result<Value> {
+    client.request(method, params).capabilities(with_tasks()).send().await?.decode()
 }
 
 /// Takes each token as the name of its user.

@@ -24,10 +24,14 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", default_value_t = Settings::default().children)]
     #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
     max_children: usize,
-    /// Over HTTP, stop a child that has been unused for this long [default: 600]
+    /// The most users at a time of one remote server
+    #[arg(long, value_name = "N", default_value_t = Settings::default().sessions)]
+    #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
+    max_sessions: usize,
+    /// Over HTTP, end a child or a session that has been unused for this long [default: 600]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     idle_timeout: Option<Duration>,
-    /// How long an old server's question waits for its answer [default: 600]
+    /// How long a question of an old server, or to an old client, waits [default: 600]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     answer_timeout: Option<Duration>,
     #[command(flatten)]
@@ -61,6 +65,7 @@ impl Args {
         settings.client = self.server.builder();
         settings.one_client = self.listen.http.is_none();
         settings.children = self.max_children;
+        settings.sessions = self.max_sessions;
         settings.idle = self.idle_timeout.unwrap_or(settings.idle);
         settings.answer_timeout = self.answer_timeout.unwrap_or(settings.answer_timeout);
         settings.report = Arc::new(|line| note(&format!("warning: {line}")));

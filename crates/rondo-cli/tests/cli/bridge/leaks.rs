@@ -69,22 +69,29 @@ fn abandon(url: &str, revision: Revision) {
 /// `BRIDGE_CYCLES=1000` is the long form.
 #[test]
 fn abandoned_clients_leave_nothing_behind() {
-    let cycles = env::var("BRIDGE_CYCLES").map_or(30, |cycles| cycles.parse().unwrap());
-    let flags = ["--idle-timeout", "0.3", "--answer-timeout", "0.3"];
+    /// What the allocator and the threads' stacks keep of the first crowd, and then of any other.
+    const SLACK_KIB: [usize; 2] = [1024, 256];
+    let cycles = env::var("BRIDGE_CYCLES").map_or(150, |cycles| cycles.parse().unwrap());
+    let flags = ["--idle-timeout", "1", "--answer-timeout", "0.3"];
     let bridge = on_http(&flags, &Server::stdio(&script("old_server.py")));
-    let run = |era, cycles| {
-        (0..cycles).for_each(|_| abandon(&bridge.url, era));
+    let run = |cycles| {
+        for era in [Revision::LATEST, Revision::LATEST_HANDSHAKE] {
+            (0..cycles).for_each(|_| abandon(&bridge.url, era));
+        }
         eventually(|| usage(&bridge).children == 0);
-        usage(&bridge)
+        // Sessions expire within two seconds, and memory is given back within two more.
+        std::thread::sleep(Duration::from_secs(4));
     };
-    // A session of an earlier revision is kept for an hour, in case its client comes back.
-    for (era, kib_kept) in [(Revision::LATEST, 0), (Revision::LATEST_HANDSHAKE, 5)] {
-        let idle = run(era, 20);
-        run(era, cycles);
-        eventually(|| usage(&bridge).descriptors <= idle.descriptors);
-        let after = usage(&bridge);
-        println!("{era}: {idle:?} when idle, and {after:?} after {cycles} cycles");
-        assert!(after.kib <= idle.kib + 2048 + kib_kept * cycles, "{idle:?}, then {after:?}");
+    run(10);
+    let mut idle = usage(&bridge);
+    for slack in SLACK_KIB {
+        run(cycles);
+        println!("{idle:?} when idle, and {:?} after {cycles} cycles of each era", usage(&bridge));
+        eventually(|| {
+            let now = usage(&bridge);
+            now.descriptors <= idle.descriptors && now.kib <= idle.kib + slack
+        });
+        idle = usage(&bridge);
     }
 }
 

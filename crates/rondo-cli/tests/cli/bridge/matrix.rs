@@ -2,8 +2,8 @@
 
 use std::{process::Command, thread};
 
-use rondo_mcp::{Value, json};
-use rondo_test_support::npm_bin;
+use rondo_mcp::{Revision, Value, json};
+use rondo_test_support::{binary, npm_bin};
 
 use super::{on_http, on_stdio};
 use crate::support::{Server, run, script};
@@ -13,13 +13,14 @@ fn speaking(revision: &str, mut server: Server) -> Server {
     server
 }
 
+fn words(command: Command) -> Value {
+    let all = [command.get_program()].into_iter().chain(command.get_args());
+    json!(Vec::from_iter(all.map(|word| word.to_str())))
+}
+
 /// Every client calls `tool` through a bridge to each server, and must get `text`.
 fn every_client(servers: &[Server], call: &Value, text: &str) {
     let listening: Vec<_> = servers.iter().map(|server| on_http(&[], server)).collect();
-    let words = |command: Command| {
-        let all = [command.get_program()].into_iter().chain(command.get_args());
-        json!(Vec::from_iter(all.map(|word| word.to_str())))
-    };
     let (remote, local): (Vec<_>, Vec<_>) =
         servers.iter().partition(|server| server.args.contains(&"--url".into()));
     let fronts = listening.iter().map(|bridge| json!([bridge.url]));
@@ -54,6 +55,37 @@ fn the_reference_server() {
     let servers =
         [Server::stdio(&npm_bin("mcp-server-everything")), remote("streamableHttp"), remote("sse")];
     every_client(&servers, &json!({"name": "trigger-elicitation-request", "arguments": {}}), "Ada");
+}
+
+/// The first two revisions have no forms, so this asks nothing.
+#[test]
+fn each_revision_in_front_of_each_revision() {
+    let servers = Revision::ALL.map(|revision| {
+        let (command, call) = match revision.is_modern() {
+            true => {
+                (Command::new(binary("conformance-server")), json!({"name": "test_simple_text"}))
+            }
+            false => {
+                let echo = json!({"name": "echo", "arguments": {"message": "simple text"}});
+                (npm_bin("mcp-server-everything"), echo)
+            }
+        };
+        let server = speaking(revision.as_str(), Server::stdio(&command));
+        (on_http(&[], &server), server, call)
+    });
+    let cases = servers.iter().flat_map(|(bridge, server, call)| {
+        [json!([bridge.url]), words(on_stdio(server))].map(|it| json!({"server": it, "call": call}))
+    });
+    let cases = Value::from_iter(cases).to_string();
+    for revision in Revision::ALL {
+        let client = if revision.is_modern() { ["2", "modern"] } else { ["1", revision.as_str()] };
+        let outcomes = run(script("matrix-client.mjs").args(client).arg(&cases)).json();
+        for at in 0..2 * servers.len() {
+            let outcome = &outcomes[at];
+            assert!(outcome["text"].as_str().unwrap().contains("simple text"), "{outcome}");
+            assert!(revision.is_modern() || outcome["revision"] == revision.as_str(), "{outcome}");
+        }
+    }
 }
 
 fn every_client_orders(servers: &[Server]) {
