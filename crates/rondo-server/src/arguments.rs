@@ -19,11 +19,11 @@ pub(crate) struct Rules {
 
 /// Validates and decodes arguments. Only those that fail are looked at again.
 pub(crate) fn decode<T: DeserializeOwned>(rules: &Rules, json: &str) -> Result<T, String> {
-    let checked = rules.primitive && json.starts_with('{') || rules.schema.validate(json).is_ok();
-    if checked && let Ok(arguments) = serde_json::from_str(json) {
-        return Ok(arguments);
-    }
-    convert(&rules.schema, json)
+    let decoded = match rules.primitive && json.starts_with('{') {
+        true => rondo_wire::decode_flat(json).ok(),
+        false => rules.schema.validate(json).ok().and_then(|()| serde_json::from_str(json).ok()),
+    };
+    decoded.map_or_else(|| convert(&rules.schema, json), Ok)
 }
 
 /// Converts what the schema makes unambiguous, or else names the field at fault.

@@ -82,23 +82,8 @@ impl<'a> Object<'a> {
 /// Writes a JSON string.
 #[inline]
 pub fn string(out: &mut Vec<u8>, text: &str) {
-    // The escaper reserves six bytes for each one, so long text goes through it in pieces.
-    const PIECE: usize = 16 * 1024;
-    if text.len() <= PIECE {
-        return json_escape_simd::escape_into(text, out);
-    }
-    out.reserve(text.len() + text.len() / 8 + 7 * PIECE);
     out.push(b'"');
-    let mut rest = text;
-    while !rest.is_empty() {
-        let (piece, after) = rest.split_at(rest.floor_char_boundary(PIECE));
-        // Each piece comes in quotes. The first lands on our last byte, which is then put back.
-        let (seam, last) = (out.len() - 1, out.pop().unwrap_or_default());
-        json_escape_simd::escape_into(piece, out);
-        out[seam] = last;
-        out.pop();
-        rest = after;
-    }
+    crate::strings::escape(text, out);
     out.push(b'"');
 }
 

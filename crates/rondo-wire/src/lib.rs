@@ -8,6 +8,7 @@ pub mod downgrade;
 pub mod encode;
 mod envelope;
 mod error;
+mod flat;
 pub mod headers;
 mod id;
 pub mod lines;
@@ -23,12 +24,14 @@ mod schema;
 #[cfg(feature = "skills")]
 pub mod skills;
 pub mod sse;
+mod strings;
 mod template;
 #[cfg(feature = "tls")]
 #[doc(hidden)]
 pub mod tls;
 
 pub use error::RpcError;
+pub use flat::decode_flat;
 pub use id::RequestId;
 pub use message::{Malformed, Message, Notification, Params, Request, Response, split_batch};
 pub use object::RawObject;

@@ -5,6 +5,8 @@
 
 use std::borrow::Cow;
 
+use crate::strings;
+
 /// The deepest nesting of arrays and objects in a message.
 pub const MAX_DEPTH: usize = 127;
 
@@ -58,9 +60,9 @@ impl<'a> Scanner<'a> {
         self.sequence(b'{', b'}', |scanner| {
             let start = scanner.peek().filter(|byte| *byte == b'"').map(|_| scanner.at)?;
             let key = match scanner.string()? {
-                Escapes::None => Cow::Borrowed(&scanner.text[start + 1..scanner.at - 1]),
+                false => Cow::Borrowed(&scanner.text[start + 1..scanner.at - 1]),
                 // Half a surrogate pair is JSON, but no key that anyone looks for.
-                Escapes::Some => Cow::Owned(
+                true => Cow::Owned(
                     serde_json::from_str(&scanner.text[start..scanner.at]).unwrap_or_default(),
                 ),
             };
@@ -121,24 +123,12 @@ impl<'a> Scanner<'a> {
         Some(())
     }
 
-    /// Takes the string whose opening quote is next.
+    /// Takes the string whose opening quote is next, and says whether it has escapes.
     #[inline]
-    fn string(&mut self) -> Option<Escapes> {
-        let (bytes, mut at, mut escapes) = (self.text.as_bytes(), self.at + 1, Escapes::None);
-        loop {
-            at += plain_length(bytes.get(at..)?);
-            at += match bytes[at..] {
-                [b'"', ..] => break,
-                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
-                [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => {
-                    6
-                }
-                _ => return None,
-            };
-            escapes = Escapes::Some;
-        }
-        self.at = at + 1;
-        Some(escapes)
+    fn string(&mut self) -> Option<bool> {
+        let (length, has_escapes) = strings::measure(&self.text.as_bytes()[self.at + 1..])?;
+        self.at += length + 2;
+        Some(has_escapes)
     }
 
     /// Finds the end of a value that is too deep, so that an id after it can still be read.
@@ -162,22 +152,6 @@ impl<'a> Scanner<'a> {
             }
         }
     }
-}
-
-enum Escapes {
-    None,
-    Some,
-}
-
-/// How many bytes come before the first quote, backslash or control character.
-#[inline]
-fn plain_length(bytes: &[u8]) -> usize {
-    let is_special = |byte: u8| (byte == b'"') | (byte == b'\\') | (byte < b' ');
-    // With no early exit inside a chunk, the compiler tests all of its bytes at once.
-    let is_plain =
-        |chunk: &&[u8; 16]| !chunk.iter().fold(false, |any, byte| any | is_special(*byte));
-    let plain = bytes.as_chunks().0.iter().take_while(is_plain).count() * 16;
-    plain + bytes[plain..].iter().take_while(|byte| !is_special(**byte)).count()
 }
 
 /// Gives `member` each key of a JSON object and the text of its value, with no copy and no tree.

@@ -1,7 +1,9 @@
-//! A message is read as serde_json reads it.
+//! A message is read, and a string is written, as serde_json does it.
 #![no_main]
 
-use rondo_wire::{MAX_DEPTH, Malformed, Message, RequestId, for_each_member, split_batch};
+use rondo_wire::{
+    MAX_DEPTH, Malformed, Message, RequestId, decode_flat, encode, for_each_member, split_batch,
+};
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
@@ -24,6 +26,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (Some(tree), Some(())) = (read::<Map<_, _>>(text), scanned) else { return };
     let members = members.into_iter().map(|(key, json)| (key, read(json).unwrap()));
     assert_eq!(tree, members.collect());
+    if tree.values().all(Value::is_string) {
+        // The padding makes it long enough for our own unescaper.
+        assert_eq!(tree, decode_flat(&format!("{text:8192}")).unwrap());
+    }
+    let mut written = Vec::new();
+    encode::string(&mut written, text);
+    assert_eq!(written, serde_json::to_vec(text).unwrap());
     if let Ok(message) = parsed {
         compare(message, &tree.into());
     }

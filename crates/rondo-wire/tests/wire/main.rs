@@ -14,6 +14,7 @@ mod schema;
 mod skills;
 mod spec_examples;
 mod sse;
+mod strings;
 mod templates;
 
 use proptest::prelude::*;

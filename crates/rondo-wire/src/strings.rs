@@ -1,0 +1,195 @@
+//! JSON strings, 64 bytes at a time, with the widest vectors that the processor has.
+//!
+//! Each block is classified once, and then only its escapes are visited. serde_json and the vector
+//! escapers start their search anew after each escape, which on prose or code takes twice as long.
+
+use fearless_simd::{Level, dispatch, prelude::*, u8x64};
+
+const BLOCK: usize = 64;
+/// A block and the next, so that a whole block can be copied from anywhere in the first.
+type Window = [u8; 2 * BLOCK];
+
+/// Each byte that has a short escape, and the letter for it.
+const SHORT: [[u8; 2]; 7] = [*b"\"\"", *b"\\\\", *b"\x08b", *b"\x0cf", *b"\nn", *b"\rr", *b"\tt"];
+
+/// For each byte its escape, with the length last. For each letter the byte that it stands for.
+static TABLES: ([[u8; 8]; 256], [u8; 256]) = {
+    let (mut escapes, mut meanings, hex) = ([[0; 8]; 256], [0; 256], b"0123456789abcdef");
+    let mut at = 0;
+    while at < 0x20 {
+        escapes[at] = [b'\\', b'u', b'0', b'0', hex[at >> 4], hex[at & 15], 0, 6];
+        at += 1;
+    }
+    at = 0;
+    while at < SHORT.len() {
+        let [byte, letter] = SHORT[at];
+        escapes[byte as usize] = [b'\\', letter, 0, 0, 0, 0, 0, 2];
+        meanings[letter as usize] = byte;
+        at += 1;
+    }
+    meanings[b'/' as usize] = b'/';
+    (escapes, meanings)
+};
+
+/// The length of the string whose opening quote came just before `bytes`, and whether it has
+/// escapes. `None` means that it is not JSON.
+pub(crate) fn measure(bytes: &[u8]) -> Option<(usize, bool)> {
+    dispatch!(Level::new(), simd => measure_with(simd, bytes))
+}
+
+#[inline(always)]
+fn measure_with(simd: impl Simd, bytes: &[u8]) -> Option<(usize, bool)> {
+    let (mut at, mut has_escapes, mut spare) = (0, false, None);
+    while at < bytes.len() {
+        let block = Block::of(simd, window(&bytes[at..], &mut spare));
+        let escapes = block.escapes();
+        let ends = block.equal(b'"') & !(escapes << 1);
+        let inside = ends.wrapping_sub(1) & !ends;
+        if block.controls() & inside != 0 {
+            return None;
+        }
+        if escapes & inside != 0 {
+            has_escapes = true;
+            let common = b"\"\\nt".iter().fold(0, |all, letter| all | block.equal(*letter));
+            for mark in marks(escapes & inside & !(common >> 1)) {
+                let escape = &bytes[at + mark..];
+                (meaning(*escape.get(1)?).is_some() || code_unit(escape).is_some()).then_some(())?;
+            }
+        }
+        if ends != 0 {
+            return Some((at + ends.trailing_zeros() as usize, has_escapes));
+        }
+        // A block never starts between a backslash and its letter.
+        at += BLOCK + (escapes >> (BLOCK - 1)) as usize;
+    }
+    None
+}
+
+/// Appends `text` as it stands between the quotes.
+pub(crate) fn escape(text: &str, out: &mut Vec<u8>) {
+    out.reserve(text.len() + text.len() / 8 + 2 * BLOCK);
+    dispatch!(Level::new(), simd => escape_with(simd, text.as_bytes(), out));
+}
+
+#[inline(always)]
+fn escape_with(simd: impl Simd, bytes: &[u8], out: &mut Vec<u8>) {
+    let mut spare = None;
+    for at in (0..bytes.len()).step_by(BLOCK) {
+        let (window, mut from) = (window(&bytes[at..], &mut spare), 0);
+        let block = Block::of(simd, window);
+        for mark in marks(block.equal(b'"') | block.equal(b'\\') | block.controls()) {
+            let escape = &TABLES.0[usize::from(window[mark])];
+            append::<BLOCK>(out, &window[from..], mark - from);
+            append::<8>(out, escape, escape[7].into());
+            from = mark + 1;
+        }
+        append::<BLOCK>(out, &window[from..], BLOCK.min(bytes.len() - at) - from);
+    }
+}
+
+/// The UTF-8 of what stands between the quotes of valid JSON. Half a surrogate pair has none.
+pub(crate) fn unescape(json: &str) -> Option<Vec<u8>> {
+    dispatch!(Level::new(), simd => unescape_with(simd, json.as_bytes()))
+}
+
+#[inline(always)]
+fn unescape_with(simd: impl Simd, bytes: &[u8]) -> Option<Vec<u8>> {
+    let (mut out, mut at, mut spare) = (Vec::with_capacity(bytes.len() + BLOCK), 0, None);
+    while at < bytes.len() {
+        let (window, mut from) = (window(&bytes[at..], &mut spare), 0);
+        for mark in marks(Block::of(simd, window).escapes()) {
+            // The second half of a surrogate pair was taken with the first.
+            let Some(plain) = mark.checked_sub(from) else { continue };
+            append::<BLOCK>(&mut out, &window[from..], plain);
+            if let Some(byte) = meaning(window[mark + 1]) {
+                out.push(byte);
+                from = mark + 2;
+            } else {
+                let units = window[mark..].chunks(6).map_while(code_unit);
+                let (character, mut utf8) = (char::decode_utf16(units).next()?.ok()?, [0; 4]);
+                character.encode_utf8(&mut utf8);
+                append::<4>(&mut out, &utf8, character.len_utf8());
+                from = mark + 6 * character.len_utf16();
+            }
+        }
+        let end = BLOCK.min(bytes.len() - at);
+        if from < end {
+            append::<BLOCK>(&mut out, &window[from..], end - from);
+        }
+        at += from.max(end);
+    }
+    Some(out)
+}
+
+/// Its methods give one bit for each byte.
+#[derive(Clone, Copy)]
+struct Block<S: Simd>(u8x64<S>);
+
+impl<S: Simd> Block<S> {
+    #[inline(always)]
+    fn of(simd: S, window: &Window) -> Self {
+        Self(u8x64::from_slice(simd, &window[..BLOCK]))
+    }
+
+    #[inline(always)]
+    fn equal(self, byte: u8) -> u64 {
+        self.0.simd_eq(byte).to_bitmask()
+    }
+
+    #[inline(always)]
+    fn controls(self) -> u64 {
+        self.0.simd_lt(b' ').to_bitmask()
+    }
+
+    /// The backslashes that begin an escape: in each run of them, the first and every second after.
+    #[inline(always)]
+    fn escapes(self) -> u64 {
+        const EVEN: u64 = 0x5555_5555_5555_5555;
+        let all = self.equal(b'\\');
+        // Adding its first bit to a run clears it, which tells the runs that start evenly.
+        let in_even_runs = all & !all.wrapping_add(all & !(all << 1) & EVEN);
+        in_even_runs & EVEN | all & !in_even_runs & !EVEN
+    }
+}
+
+/// The start of `rest`, filled up with spaces.
+#[inline(always)]
+fn window<'a>(rest: &'a [u8], spare: &'a mut Option<Window>) -> &'a Window {
+    rest.first_chunk().unwrap_or_else(|| {
+        let window = spare.insert([b' '; _]);
+        window[..rest.len()].copy_from_slice(rest);
+        window
+    })
+}
+
+/// The positions of the bits that are set.
+#[inline(always)]
+fn marks(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let first = std::num::NonZero::new(bits)?.trailing_zeros();
+        bits &= bits - 1;
+        Some(first as usize)
+    })
+}
+
+/// Appends `count` bytes. Copying a fixed `MOST` and taking the rest back needs no branch or call.
+#[inline(always)]
+fn append<const MOST: usize>(out: &mut Vec<u8>, bytes: &[u8], count: usize) {
+    let end = out.len() + count;
+    out.extend_from_slice(&bytes[..MOST]);
+    out.truncate(end);
+}
+
+#[inline(always)]
+fn meaning(letter: u8) -> Option<u8> {
+    Some(TABLES.1[usize::from(letter)]).filter(|byte| *byte != 0)
+}
+
+/// The number in a `\uXXXX` at the start of `escape`.
+#[inline(always)]
+fn code_unit(escape: &[u8]) -> Option<u16> {
+    let digits: &[u8; 4] = escape.strip_prefix(b"\\u")?.first_chunk()?;
+    digits
+        .iter()
+        .try_fold(0, |unit, digit| Some(unit << 4 | char::from(*digit).to_digit(16)? as u16))
+}
