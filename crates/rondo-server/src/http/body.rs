@@ -13,6 +13,7 @@ use std::{
 use bytes::{Buf, Bytes};
 use http::StatusCode;
 use http_body::{Body, Frame, SizeHint};
+use rondo_wire::names::method;
 use tokio::time::{Instant, Sleep};
 
 use super::{arriving::Arriving, response::Refusal};
@@ -69,7 +70,17 @@ pub(super) async fn read<B: Body>(
 #[derive(Default)]
 pub struct HttpBody {
     parts: [Bytes; 2],
-    stream: Option<Box<Events>>,
+    rest: Rest,
+}
+
+/// What follows the parts.
+#[derive(Default)]
+enum Rest {
+    #[default]
+    Nothing,
+    Events(Box<Events>),
+    /// Events that are taken to be written by other means.
+    Elsewhere,
 }
 
 /// The events of one response. Dropping it is how the client hangs up.
@@ -79,12 +90,20 @@ pub(super) struct Events {
     interval: Duration,
     /// The call that a hang-up cancels.
     pub(super) cancels: Option<Context>,
+    /// Whether it is the stream of a session's changes.
+    pub(super) of_session: bool,
 }
 
 impl Events {
     pub(super) fn new(outbox: Arc<Outbox>, limits: &Limits) -> Self {
         let interval = limits.heartbeat;
-        Self { outbox, heartbeat: Box::pin(tokio::time::sleep(interval)), interval, cancels: None }
+        let heartbeat = Box::pin(tokio::time::sleep(interval));
+        Self { outbox, heartbeat, interval, cancels: None, of_session: false }
+    }
+
+    fn is_lasting(&self) -> bool {
+        self.of_session
+            || self.cancels.as_ref().is_some_and(|cx| cx.params().method() == method::LISTEN)
     }
 
     /// The next events, or a comment after a silence.
@@ -111,11 +130,18 @@ impl Drop for Events {
 
 impl HttpBody {
     pub(super) fn whole(start: impl Into<Bytes>, rest: Option<Bytes>) -> Self {
-        Self { parts: [start.into(), rest.unwrap_or_default()], stream: None }
+        Self { parts: [start.into(), rest.unwrap_or_default()], rest: Rest::Nothing }
     }
 
     pub(super) fn stream(first: Bytes, events: Events) -> Self {
-        Self { parts: [first, Bytes::new()], stream: Some(Box::new(events)) }
+        Self { parts: [first, Bytes::new()], rest: Rest::Events(Box::new(events)) }
+    }
+
+    /// Takes a stream that has no end in sight. What is left in its place never yields.
+    pub(super) fn take_lasting(&mut self) -> Option<Self> {
+        let is_lasting = matches!(&self.rest, Rest::Events(events) if events.is_lasting());
+        is_lasting
+            .then(|| std::mem::replace(self, Self { rest: Rest::Elsewhere, ..Self::default() }))
     }
 }
 
@@ -129,9 +155,11 @@ impl Body for HttpBody {
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let data = match self.parts.iter_mut().find(|part| !part.is_empty()) {
             Some(part) => Some(std::mem::take(part)),
-            None => ready!(
-                self.stream.as_mut().map_or(Poll::Ready(None), |events| events.poll_next(task))
-            ),
+            None => match &mut self.rest {
+                Rest::Nothing => None,
+                Rest::Events(events) => ready!(events.poll_next(task)),
+                Rest::Elsewhere => return Poll::Pending,
+            },
         };
         Poll::Ready(data.map(|data| Ok(Frame::data(data))))
     }
@@ -141,9 +169,11 @@ impl Body for HttpBody {
     }
 
     fn size_hint(&self) -> SizeHint {
-        match self.stream {
-            Some(_) => SizeHint::new(),
-            None => SizeHint::with_exact(self.parts.iter().map(|part| part.len() as u64).sum()),
+        match self.rest {
+            Rest::Nothing => {
+                SizeHint::with_exact(self.parts.iter().map(|part| part.len() as u64).sum())
+            }
+            _ => SizeHint::new(),
         }
     }
 }

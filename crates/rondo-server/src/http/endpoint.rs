@@ -288,8 +288,9 @@ impl Endpoint {
         };
         let caller = origin.caller.clone();
         let (engine, outbox) = (self.engine.clone(), Arc::new(Outbox::new(Framing::Events)));
-        let (events, counted) =
+        let (mut events, counted) =
             (Events::new(outbox.clone(), engine.limits()), engine.streams.enter());
+        events.of_session = true;
         tokio::spawn(async move {
             tokio::select! {
                 biased;

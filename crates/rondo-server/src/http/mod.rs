@@ -5,6 +5,7 @@ mod body;
 mod buffer;
 mod endpoint;
 mod guard;
+mod lasting;
 #[cfg(feature = "auth")]
 mod metadata;
 mod response;

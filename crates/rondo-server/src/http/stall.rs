@@ -16,20 +16,24 @@ use std::{
 };
 
 use bytes::Bytes;
+use http::Version;
 use http_body::{Body, Frame, SizeHint};
+use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::TcpStream,
 };
 
-use super::{HttpBody, response::Response};
+use super::{HttpBody, lasting, response::Response};
 
 /// Fewer bytes than this in a period may be nothing but pings.
 const PINGS: usize = 1024;
 
-/// What a connection has done in the current period.
-#[derive(Default)]
+/// A connection, and what it has done in the current period.
 pub(super) struct Activity {
+    socket: Mutex<TcpStream>,
+    /// A body that is written once hyper has sent its head. See [`lasting`](super::lasting).
+    pub(super) set_aside: Mutex<Option<HttpBody>>,
     written: AtomicUsize,
     /// Whether the last write found the socket full.
     blocked: AtomicBool,
@@ -40,6 +44,16 @@ pub(super) struct Activity {
 }
 
 impl Activity {
+    pub(super) fn of(socket: TcpStream) -> Arc<Self> {
+        let (set_aside, written, blocked, moved, owed) = Default::default();
+        Arc::new(Self { socket: socket.into(), set_aside, written, blocked, moved, owed })
+    }
+
+    /// The body that was set aside, if all that came before it has been written.
+    pub(super) fn take_set_aside(&self) -> Option<HttpBody> {
+        self.set_aside.lock().take().filter(|_| !self.blocked.load(Relaxed))
+    }
+
     /// Waits for a whole `period` in which the connection got nowhere.
     pub(super) async fn stalled(&self, period: Duration) {
         loop {
@@ -55,13 +69,21 @@ impl Activity {
     /// Follows one request to the end of its response. A future as the argument would be held twice.
     pub(super) async fn follow<F: Future<Output = Result<Response, Infallible>>>(
         self: Arc<Self>,
+        version: Version,
         respond: impl FnOnce() -> F,
     ) -> Result<http::Response<Followed>, Infallible> {
         let mut turn = Turn { activity: self, is_owed: false };
         turn.set_owed(true);
-        let response = respond().await?;
+        let mut response = respond().await?;
+        if version == Version::HTTP_11 {
+            lasting::set_aside(&mut response, &turn.activity);
+        }
         turn.set_owed(false);
         Ok(response.map(|body| Followed { body, turn }))
+    }
+
+    pub(super) fn follow_body(self: Arc<Self>, body: HttpBody) -> Followed {
+        Followed { body, turn: Turn { activity: self, is_owed: false } }
     }
 
     fn wrote(&self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
@@ -124,49 +146,51 @@ impl Body for Followed {
 }
 
 /// A socket that reports its writes.
-pub(super) struct Socket(pub(super) TcpStream, pub(super) Arc<Activity>);
+#[derive(Clone)]
+pub(super) struct Socket(pub(super) Arc<Activity>);
 
 impl AsyncRead for Socket {
     fn poll_read(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         task: &mut task::Context<'_>,
         into: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_read(task, into)
+        Pin::new(&mut *self.0.socket.lock()).poll_read(task, into)
     }
 }
 
 impl AsyncWrite for Socket {
     fn poll_write(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         task: &mut task::Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.0).poll_write(task, bytes);
-        self.1.wrote(written)
+        let written = Pin::new(&mut *self.0.socket.lock()).poll_write(task, bytes);
+        self.0.wrote(written)
     }
 
     fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         task: &mut task::Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.0).poll_write_vectored(task, parts);
-        self.1.wrote(written)
+        let written = Pin::new(&mut *self.0.socket.lock()).poll_write_vectored(task, parts);
+        self.0.wrote(written)
     }
 
     fn is_write_vectored(&self) -> bool {
-        self.0.is_write_vectored()
+        true
     }
 
-    fn poll_flush(mut self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(task)
+    fn poll_flush(self: Pin<&mut Self>, _: &mut task::Context<'_>) -> Poll<io::Result<()>> {
+        // hyper flushes once it has written the head, and an error is what makes it let go.
+        Poll::Ready(match *self.0.set_aside.lock() {
+            Some(_) => Err(io::ErrorKind::Other.into()),
+            None => Ok(()),
+        })
     }
 
-    fn poll_shutdown(
-        mut self: Pin<&mut Self>,
-        task: &mut task::Context<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(task)
+    fn poll_shutdown(self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut *self.0.socket.lock()).poll_shutdown(task)
     }
 }

@@ -3,7 +3,7 @@
 use std::{
     convert::Infallible,
     fmt, io,
-    net::{Ipv4Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     pin::pin,
     sync::Arc,
     time::Duration,
@@ -18,7 +18,7 @@ use hyper_util::{
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use super::{
-    Endpoint,
+    Endpoint, lasting,
     response::{Refusal, Response},
     stall::{Activity, Socket},
     status,
@@ -132,24 +132,41 @@ async fn connect(
     socket: TcpStream,
     _counted: Counted,
 ) {
-    let engine = endpoint.engine.clone();
     socket.set_nodelay(true).ok();
-    let activity = Arc::new(Activity::default());
+    let limits = endpoint.engine.limits();
     // An extension costs an allocation, so it is left out unless something reads it.
-    let peer = engine.limits().requests_per_minute.and_then(|_| socket.peer_addr().ok());
+    let peer = limits.requests_per_minute.and_then(|_| Some(socket.peer_addr().ok()?.ip()));
+    let activity = Activity::of(socket);
+    let serve = async {
+        // Boxed, so that a lasting stream does not keep the room that hyper needs.
+        Box::pin(converse(&endpoint, &builder, &activity, peer)).await;
+        lasting::write(activity.take_set_aside()?, Socket(activity.clone())).await.ok()
+    };
+    tokio::select! {
+        biased;
+        _ = serve => {}
+        () = activity.stalled(limits.stalled_connection) => {}
+    }
+}
+
+async fn converse(
+    endpoint: &Arc<Endpoint>,
+    builder: &auto::Builder<TokioExecutor>,
+    activity: &Arc<Activity>,
+    peer: Option<IpAddr>,
+) {
     let service = service_fn(|mut request: Request<Incoming>| {
         if let Some(peer) = peer {
-            request.extensions_mut().insert(peer.ip());
+            request.extensions_mut().insert(peer);
         }
         let endpoint = endpoint.clone();
-        activity.clone().follow(|| route(endpoint, request))
+        activity.clone().follow(request.version(), || route(endpoint, request))
     });
-    let socket = TokioIo::new(Socket(socket, activity.clone()));
+    let (engine, socket) = (&endpoint.engine, TokioIo::new(Socket(activity.clone())));
     let mut connection = pin!(builder.serve_connection(socket, service));
     tokio::select! {
         biased;
         _ = connection.as_mut() => return,
-        () = activity.stalled(engine.limits().stalled_connection) => return,
         () = engine.closing.raised() => connection.as_mut().graceful_shutdown(),
     }
     tokio::time::timeout(engine.limits().shutdown_grace + LAST_WRITE, connection).await.ok();
