@@ -3,6 +3,7 @@
 use std::{
     any::{TypeId, type_name},
     borrow::Cow,
+    cell::RefCell,
     fmt,
     ops::Deref,
     sync::{
@@ -44,7 +45,7 @@ pub(crate) struct Call {
     /// Whether the entry that handles the call is.
     pub(crate) resumable: AtomicBool,
     answered: AtomicBool,
-    capabilities: OnceLock<Box<ClientCapabilities>>,
+    capabilities: OnceLock<Arc<ClientCapabilities>>,
     round: Mutex<Option<Box<Round>>>,
 }
 
@@ -140,10 +141,13 @@ impl Context {
     pub fn client_capabilities(&self) -> &ClientCapabilities {
         self.0.capabilities.get_or_init(|| {
             let declared = match self.params().client_capabilities() {
+                Some(declared) if self.revision().is_modern() => {
+                    return read_capabilities(declared);
+                }
                 Some(declared) => serde_json::from_str(declared).ok(),
                 None => self.handshake().map(|handshake| handshake.capabilities.clone()),
             };
-            Box::new(downgrade::client_capabilities(self.revision(), declared.unwrap_or_default()))
+            Arc::new(downgrade::client_capabilities(self.revision(), declared.unwrap_or_default()))
         })
     }
 
@@ -283,7 +287,7 @@ impl Context {
         }
         let origin = Origin { session: None, ..self.0.origin.clone() };
         let cx = Self::new(self.0.engine.clone(), self.0.request.clone(), origin, self.revision());
-        cx.0.capabilities.get_or_init(|| Box::new(self.client_capabilities().clone()));
+        cx.0.capabilities.get_or_init(|| Arc::new(self.client_capabilities().clone()));
         cx.mark_answered();
         cx
     }
@@ -297,6 +301,22 @@ impl Context {
     fn handshake(&self) -> Option<Arc<Handshake>> {
         self.0.origin.handshake().filter(|_| !self.revision().is_modern())
     }
+}
+
+/// A client declares the same in every request, so each thread keeps the last that it read.
+fn read_capabilities(json: &str) -> Arc<ClientCapabilities> {
+    const LONGEST_KEPT: usize = 4 << 10;
+    thread_local!(static LAST: RefCell<(String, Arc<ClientCapabilities>)> = RefCell::default());
+    LAST.with_borrow_mut(|last| {
+        if last.0 == json {
+            return last.1.clone();
+        }
+        let read: Arc<_> = serde_json::from_str(json).unwrap_or_default();
+        if json.len() <= LONGEST_KEPT {
+            *last = (json.into(), Arc::clone(&read));
+        }
+        read
+    })
 }
 
 impl fmt::Debug for Context {

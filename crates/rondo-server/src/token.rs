@@ -2,6 +2,7 @@
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use sha2::{Digest, Sha256};
+use smol_str::SmolStr;
 
 pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
@@ -16,12 +17,19 @@ pub(crate) fn random() -> String {
 
 /// A 128-bit digest of several parts, as text that is safe in a header or a URL.
 pub(crate) fn digest(parts: &[&[u8]]) -> String {
+    small_digest(parts).into()
+}
+
+/// The same, with no allocation.
+pub(crate) fn small_digest(parts: &[&[u8]]) -> SmolStr {
     let mut hash = Sha256::new();
     for part in parts {
         hash.update((part.len() as u64).to_le_bytes());
         hash.update(part);
     }
-    URL_SAFE_NO_PAD.encode(&hash.finalize()[..16])
+    let mut text = [0; 22];
+    URL_SAFE_NO_PAD.encode_slice(&hash.finalize()[..16], &mut text).expect("16 bytes take 22");
+    str::from_utf8(&text).expect("base64 is ASCII").into()
 }
 
 /// JSON text in a form that does not depend on white space, escapes or the order of keys.

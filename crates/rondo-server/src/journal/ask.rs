@@ -8,12 +8,13 @@ use std::{
 };
 
 use rondo_wire::{
-    JsonObject, RpcError, Schema,
+    JsonObject, RpcError, Schema, for_each_member,
     model::{Action, Form, Question, Root, Roots, Sampled, SamplingRequest, UrlRequest},
 };
 use schemars::JsonSchema;
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, value::RawValue};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use smol_str::{SmolStr, format_smolstr};
 
 use super::{Answer, Asked, Fact, Round, Slot, Source, Trust, round::OnDrop};
 use crate::{BoxFuture, Context, arguments, derive, token};
@@ -155,7 +156,7 @@ impl Context {
                 )))
                 .await;
         }
-        let slot = self.reach(Slot::Question(name.clone(), 0)).await;
+        let slot = self.reach(Slot::Question(name.as_str().into(), 0)).await;
         let error = match self.round().settle(&name, &slot, question, read) {
             Ok(Some(answer)) => return answer,
             Ok(None) => None,
@@ -170,25 +171,25 @@ impl Context {
 }
 
 /// What an answer counts for. How a form is rendered, which is in its `_meta`, is no part of that.
-fn digest(question: &Question) -> String {
+fn digest(question: &Question) -> SmolStr {
     match question {
-        Question::Form(form) => {
-            token::digest(&[form.message.as_bytes(), form.requested_schema.as_json().as_bytes()])
-        }
-        _ => token::digest(&[&serde_json::to_vec(question).unwrap_or_default()]),
+        Question::Form(form) => token::small_digest(&[
+            form.message.as_bytes(),
+            form.requested_schema.as_json().as_bytes(),
+        ]),
+        _ => token::small_digest(&[&serde_json::to_vec(question).unwrap_or_default()]),
     }
 }
 
 fn read_elicited<T>(answer: &str, read: impl Fn(&str) -> Option<T>) -> Option<Result<T, Refusal>> {
-    #[derive(Deserialize)]
-    struct Elicited<'a> {
-        action: Action,
-        #[serde(borrow)]
-        content: Option<&'a RawValue>,
-    }
-    let Elicited { action, content } = serde_json::from_str(answer).ok()?;
-    match action {
-        Action::Accept => read(content.map_or("{}", RawValue::get)).map(Ok),
+    let (mut action, mut content) = (None, "{}");
+    for_each_member(answer, |key, json| match key {
+        "action" => action = serde_json::from_str(json).ok(),
+        "content" if json != "null" => content = json,
+        _ => {}
+    })?;
+    match action? {
+        Action::Accept => read(content).map(Ok),
         Action::Decline => Some(Err(Refusal::Declined)),
         Action::Cancel => Some(Err(Refusal::Cancelled)),
     }
@@ -220,7 +221,7 @@ impl Round {
         let shown = digest(&question);
         let mut asked = Asked {
             slot: slot.clone(),
-            key: String::new(),
+            key: SmolStr::default(),
             question: shown,
             changes: 0,
             misfits: 0,
@@ -243,13 +244,13 @@ impl Round {
 
         let trust = self.assign_key(name, &mut asked)?;
         if let Some(trust) = trust
-            && let Some(json) = self.answers.remove(&asked.key)
+            && let Some(json) = self.answers.remove(&*asked.key)
         {
             if let Some(value) = read(json.get()) {
                 let answer = Answer {
                     key: asked.key.clone(),
                     question: asked.question.clone(),
-                    json,
+                    json: json.into(),
                     trust,
                 };
                 self.record(slot.clone(), Fact::Answer(answer));
@@ -287,7 +288,7 @@ impl Round {
         }
         let issued = self.journal.keys.entry(name.into()).or_default();
         *issued += 1;
-        asked.key = if *issued == 1 { name.into() } else { format!("{name}#{issued}") };
+        asked.key = if *issued == 1 { name.into() } else { format_smolstr!("{name}#{issued}") };
         Ok((self.source == Source::First && !self.journal.has_steps()).then_some(Trust::Unasked))
     }
 

@@ -75,8 +75,8 @@ impl Round {
     fn choose(&mut self, is_task: bool) {
         let answer = Answer {
             key: "#detach".into(),
-            question: String::new(),
-            json: if is_task { RawValue::TRUE } else { RawValue::FALSE }.to_owned(),
+            question: "".into(),
+            json: if is_task { RawValue::TRUE } else { RawValue::FALSE }.to_owned().into(),
             trust: Trust::Asked,
         };
         self.record(FIRST, Fact::Answer(answer));

@@ -6,6 +6,7 @@
 mod ask;
 mod claim;
 mod detach;
+mod json;
 mod plain;
 mod play;
 mod round;
@@ -19,53 +20,49 @@ use std::{
 
 pub use ask::{Ask, Refusal};
 pub(crate) use detach::Detached;
+use json::Json;
 pub use plain::InputRequired;
 pub(crate) use play::{Pause, Played, play};
 pub(crate) use round::{Answers, Round, Source};
 pub(crate) use seal::Sealer;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use smol_str::SmolStr;
 
 use crate::error::Failure;
 
 /// All that a call remembers from one round to the next.
 ///
-/// Tasks keep it in the store, so later versions must read what this one writes.
+/// Tasks keep it in the store as JSON, so later versions must read what this one writes. Sealed
+/// state names no fields, so any change to these types takes a new format in `seal`.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Journal {
     /// Names the call in idempotency keys and in the store. It is made when first needed.
-    #[serde(skip_serializing_if = "String::is_empty")]
     id: String,
     /// The store where the call began.
     home: String,
     /// In milliseconds since 1970. It is set when the first round ends.
     expires: u64,
     /// In the order in which they happened, which replay keeps.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     entries: Vec<Entry>,
     /// The questions that the last round ended with.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     asked: Vec<Asked>,
     /// How many keys each question's name has had.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    keys: BTreeMap<String, u32>,
+    keys: BTreeMap<SmolStr, u32>,
     /// The furthest progress that was sent.
-    #[serde(skip_serializing_if = "Option::is_none")]
     progress: Option<f64>,
     /// How many log messages were sent from outside steps.
     logs: u32,
     /// The state of a handler that returned [`InputRequired`] itself.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    own: Option<Box<RawValue>>,
+    own: Option<Json>,
 }
 
 /// Where in a handler something happens: the nth question or step with a name.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Slot {
-    Question(String, u32),
-    Step(String, u32),
+    Question(SmolStr, u32),
+    Step(SmolStr, u32),
     Detach(u32),
 }
 
@@ -86,10 +83,10 @@ enum Fact {
 
 #[derive(Serialize, Deserialize)]
 struct Answer {
-    key: String,
+    key: SmolStr,
     /// The digest of the question that was shown.
-    question: String,
-    json: Box<RawValue>,
+    question: SmolStr,
+    json: Json,
     trust: Trust,
 }
 
@@ -107,16 +104,16 @@ enum Trust {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Outcome {
-    Done(Box<RawValue>),
-    Failed(Failure),
+    Done(Json),
+    Failed(#[serde(with = "json")] Failure),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Asked {
     slot: Slot,
-    key: String,
+    key: SmolStr,
     /// The digest of the question that was shown.
-    question: String,
+    question: SmolStr,
     /// In how many rounds in a row the question has changed.
     changes: u8,
     /// How many answers did not fit it.

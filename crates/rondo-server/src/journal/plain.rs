@@ -2,8 +2,8 @@
 
 use rondo_wire::{RawObject, model::Question};
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::value::RawValue;
 
+use super::Json;
 use crate::{Context, Result};
 
 /// Ends a round with questions and state that the handler manages itself.
@@ -14,7 +14,7 @@ use crate::{Context, Result};
 #[must_use = "return it from the handler"]
 pub struct InputRequired {
     pub(super) questions: Vec<(String, Question)>,
-    pub(super) state: Option<Box<RawValue>>,
+    pub(super) state: Option<Json>,
     pub(super) relayed: Option<RawObject>,
 }
 
@@ -40,7 +40,7 @@ impl InputRequired {
 
     /// Sets the state for the next round. The client can neither read nor change it.
     pub fn state(mut self, state: &impl Serialize) -> Result<Self> {
-        self.state = Some(serde_json::value::to_raw_value(state)?);
+        self.state = Some(serde_json::value::to_raw_value(state)?.into());
         Ok(self)
     }
 }

@@ -97,7 +97,7 @@ fn finish(cx: &Context, result: Result<Reply>) -> Result<Ended> {
 impl Round {
     fn take_questions(&mut self) -> InputRequired {
         let (asked, questions): (Vec<_>, Vec<_>) = self.open.drain(..).unzip();
-        let keyed = asked.iter().map(|asked| asked.key.clone()).zip(questions).collect();
+        let keyed = asked.iter().map(|asked| asked.key.to_string()).zip(questions).collect();
         self.journal.asked = asked;
         InputRequired { questions: keyed, state: self.journal.own.take(), relayed: None }
     }

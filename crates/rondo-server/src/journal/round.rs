@@ -2,13 +2,14 @@
 
 use std::{
     cell::Cell,
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     future::{pending, poll_fn},
     pin::pin,
     sync::Arc,
     task::{Poll, Waker},
 };
 
+use foldhash::HashMap;
 use rondo_wire::{RpcError, model::Question};
 use serde_json::value::RawValue;
 

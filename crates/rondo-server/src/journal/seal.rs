@@ -1,7 +1,7 @@
 //! The journal as `requestState`: encrypted, and bound to its user, method, name and arguments.
 //!
-//! Format 1 is the base64url of: the byte 1, a 4-byte key id, a 24-byte nonce, and the journal's
-//! JSON under XAES-256-GCM, whose long nonce is safe to draw at random.
+//! It is the base64url of: a byte for the format, a 4-byte key id, a 24-byte nonce, and a value under
+//! XAES-256-GCM, whose long nonce is safe to draw at random.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use rondo_wire::{RpcError, encode};
@@ -16,16 +16,19 @@ use super::Journal;
 use crate::{Context, Server, SetupError, caller, token};
 
 const VARIABLE: &str = "RONDO_STATE_KEY";
-const FORMAT: u8 = 1;
+/// The format of what tasks keep sealed in the store.
+const JSON: u8 = 1;
+/// The format of a journal, which travels in every round: postcard, at a third of the size of JSON.
+const PACKED: u8 = 2;
+const HEAD: usize = 1 + size_of::<KeyId>() + NONCE;
 const NONCE: usize = 24;
 const TAG: usize = 16;
 
-/// The format and the id of a key.
-type Label = [u8; 5];
+type KeyId = [u8; 4];
 
 pub(crate) struct Sealer {
     /// The first seals, and all open.
-    keys: Vec<(Label, Xaes256Gcm)>,
+    keys: Vec<(KeyId, Xaes256Gcm)>,
 }
 
 impl Sealer {
@@ -38,20 +41,24 @@ impl Sealer {
         };
         let labelled = |key: [u8; 32]| {
             let id = Sha256::new_with_prefix("rondo state key id").chain_update(key).finalize();
-            ([FORMAT, id[0], id[1], id[2], id[3]], Xaes256Gcm::new(&key.into()))
+            ([id[0], id[1], id[2], id[3]], Xaes256Gcm::new(&key.into()))
         };
         Ok(Self { keys: keys.into_iter().map(labelled).collect() })
     }
 
     pub(crate) fn seal(&self, cx: &Context, journal: &Journal) -> Result<String, RpcError> {
-        self.seal_for(&binding(cx), journal)
+        let mut room = Vec::with_capacity(512);
+        room.resize(HEAD, 0);
+        let packed = postcard::to_extend(journal, room).map_err(|_| unsealable())?;
+        self.encrypt(PACKED, &binding(cx), packed)
     }
 
     pub(crate) fn open(&self, cx: &Context, state: &str) -> Result<Journal, RpcError> {
         let refuse =
             |cause: &str| RpcError::invalid_params(format!("Invalid requestState: {cause}"));
-        let (mut journal, nonce): (Journal, _) =
-            self.open_for(&binding(cx), state).map_err(|cause| refuse(&cause))?;
+        let (mut journal, nonce): (Journal, _) = self
+            .decrypt(PACKED, &binding(cx), state, |packed| postcard::from_bytes(packed).ok())
+            .map_err(|cause| refuse(&cause))?;
         if journal.remaining().is_zero() {
             return Err(refuse("it has expired, so start the call again"));
         }
@@ -68,45 +75,64 @@ impl Sealer {
         binding: &[u8],
         value: &impl Serialize,
     ) -> Result<String, RpcError> {
-        let (label, cipher) = &self.keys[0];
-        let nonce = token::random_bytes::<NONCE>();
-        let mut sealed = Vec::with_capacity(512);
-        sealed.extend_from_slice(label);
-        sealed.extend_from_slice(&nonce);
-        encode::value(&mut sealed, value);
-        let tag = cipher
-            .encrypt_inout_detached(
-                &nonce.into(),
-                binding,
-                (&mut sealed[label.len() + NONCE..]).into(),
-            )
-            .map_err(|_| RpcError::internal("The call's state could not be sealed"))?;
-        sealed.extend_from_slice(&tag);
-        Ok(URL_SAFE_NO_PAD.encode(sealed))
+        let mut json = vec![0; HEAD];
+        encode::value(&mut json, value);
+        self.encrypt(JSON, binding, json)
     }
 
-    /// The value that was sealed and its nonce, or why it does not open.
+    /// The value that was sealed, or why it does not open.
     pub(crate) fn open_for<T: DeserializeOwned>(
         &self,
         binding: &[u8],
         state: &str,
+    ) -> Result<T, String> {
+        Ok(self.decrypt(JSON, binding, state, |json| serde_json::from_slice(json).ok())?.0)
+    }
+
+    /// `sealed` is the value, after room for the head.
+    fn encrypt(&self, format: u8, binding: &[u8], mut sealed: Vec<u8>) -> Result<String, RpcError> {
+        let ((id, cipher), nonce) = (&self.keys[0], token::random_bytes::<NONCE>());
+        let (head, value) = sealed.split_at_mut(HEAD);
+        head.iter_mut()
+            .zip([format].iter().chain(id).chain(&nonce))
+            .for_each(|(to, from)| *to = *from);
+        let tag = cipher.encrypt_inout_detached(&nonce.into(), binding, value.into());
+        sealed.extend_from_slice(&tag.map_err(|_| unsealable())?);
+        Ok(URL_SAFE_NO_PAD.encode(sealed))
+    }
+
+    /// What `read` makes of the value, and the nonce.
+    fn decrypt<T>(
+        &self,
+        format: u8,
+        binding: &[u8],
+        state: &str,
+        read: fn(&[u8]) -> Option<T>,
     ) -> Result<(T, [u8; NONCE]), String> {
         let altered = || String::from("it was altered, or belongs to another user or call");
         let mut sealed = URL_SAFE_NO_PAD.decode(state).map_err(|_| altered())?;
-        let (label, rest): (&mut Label, _) = sealed.split_first_chunk_mut().ok_or_else(altered)?;
+        let (&mut [found, id @ ..], rest) =
+            sealed.split_first_chunk_mut::<5>().ok_or_else(altered)?;
         let (nonce, rest) = rest.split_first_chunk_mut::<NONCE>().ok_or_else(altered)?;
-        let (json, tag) = rest.split_last_chunk_mut::<TAG>().ok_or_else(altered)?;
-        let Some((_, cipher)) = self.keys.iter().find(|(known, _)| known == label) else {
+        let (value, tag) = rest.split_last_chunk_mut::<TAG>().ok_or_else(altered)?;
+        let Some((_, cipher)) = self.keys.iter().find(|(known, _)| *known == id) else {
             return Err(format!(
                 "it was not sealed with a key of this process. To go on with a call after a \
                  restart or on another replica, give every process the same {VARIABLE}"
             ));
         };
+        if found != format {
+            return Err("it is from another version of the server, so start the call again".into());
+        }
         cipher
-            .decrypt_inout_detached(&(*nonce).into(), binding, (&mut *json).into(), &(*tag).into())
+            .decrypt_inout_detached(&(*nonce).into(), binding, (&mut *value).into(), &(*tag).into())
             .map_err(|_| altered())?;
-        Ok((serde_json::from_slice(json).map_err(|_| altered())?, *nonce))
+        Ok((read(value).ok_or_else(altered)?, *nonce))
     }
+}
+
+fn unsealable() -> RpcError {
+    RpcError::internal("The call's state could not be sealed")
 }
 
 fn parse_keys(keys: &str) -> Result<Vec<[u8; 32]>, SetupError> {

@@ -29,12 +29,13 @@ impl Context {
     {
         let work: StepWork<'_> = Box::new(|key| {
             Box::pin(self.inside_step(async {
-                let value =
-                    work(key).await.and_then(|value| Ok(serde_json::value::to_raw_value(&value)?));
+                let value = work(key)
+                    .await
+                    .and_then(|value| Ok(serde_json::value::to_raw_value(&value)?.into()));
                 value.map_or_else(|error| Outcome::Failed(error.0), Outcome::Done)
             }))
         });
-        let slot = self.reach(Slot::Step(name.into(), 0)).await;
+        let slot = self.reach(Slot::Step(name.into().into(), 0)).await;
         let value = match self.outcome(&slot, work).await {
             Outcome::Done(value) => value,
             Outcome::Failed(failure) => return Err(Error(failure)),

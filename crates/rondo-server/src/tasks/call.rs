@@ -95,7 +95,7 @@ mod headers {
         binding: &str,
         origin: &mut Origin,
     ) -> Result<(), RpcError> {
-        let (kept, _): (Vec<(String, String)>, _) =
+        let kept: Vec<(String, String)> =
             engine.sealer.open_for(binding.as_bytes(), sealed).map_err(unreadable)?;
         let header = |(name, value): (String, String)| {
             Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))

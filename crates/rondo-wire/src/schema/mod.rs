@@ -30,6 +30,7 @@ struct Inner {
     value: Value,
     text: OnceLock<String>,
     validator: OnceLock<Result<Validator<JsonText>, SchemaError>>,
+    as_form: OnceLock<Result<(), SchemaError>>,
 }
 
 /// Why a schema cannot be used.
@@ -43,7 +44,8 @@ pub struct Violation(String);
 impl Schema {
     /// Wraps a schema without checking it.
     pub fn new(value: Value) -> Self {
-        Self(Arc::new(Inner { value, text: OnceLock::new(), validator: OnceLock::new() }))
+        let (text, validator, as_form) = Default::default();
+        Self(Arc::new(Inner { value, text, validator, as_form }))
     }
 
     /// The schema as JSON.
@@ -100,7 +102,7 @@ impl Schema {
 
     /// Checks that the schema is a flat form, as `elicitation/create` requires.
     pub fn check_form(&self) -> Result<(), SchemaError> {
-        form::check(self.as_value())
+        self.0.as_form.get_or_init(|| form::check(self.as_value())).clone()
     }
 
     fn validator(&self) -> Result<&Validator<JsonText>, &SchemaError> {
