@@ -4,6 +4,7 @@
 //! Nothing here touches a socket, a clock or a runtime. Applications use these types through
 //! `rondo-mcp`.
 
+mod base64;
 pub mod downgrade;
 pub mod encode;
 mod envelope;
@@ -30,6 +31,7 @@ mod template;
 #[doc(hidden)]
 pub mod tls;
 
+pub use self::base64::Base64;
 pub use error::RpcError;
 pub use flat::decode_flat;
 pub use id::RequestId;

@@ -230,6 +230,24 @@ async fn a_replica_that_has_run_no_step_yet_still_refuses_different_answers() {
     assert_fails(round.accept("confirm", no()).send(&b).await, -32602, "different answers");
 }
 
+#[tokio::test]
+async fn answers_that_another_arrival_overtook_are_refused_midway_and_at_the_end() {
+    async fn erase(cx: Context, _: NoArgs) -> Result<&'static str> {
+        if cx.ask::<Confirm>("confirm", "Sure?").await?.ok {
+            return cx.step("erase", |_| async { Ok(()) }).await.map(|()| "erased");
+        }
+        cx.ask::<Confirm>("keep", "Keep it for good?").await?;
+        Ok("nothing was erased")
+    }
+    let [a, b] =
+        TestClient::replicas(|| Probe::default().bare().tool(Tool::new("erase", erase))).await;
+    let round = Round::call("erase", ()).next(&a).await;
+    let declined = round.accept("confirm", no()).next(&b).await;
+    round.accept("confirm", yes()).send(&a).await.unwrap();
+    assert_fails(round.accept("confirm", no()).send(&b).await, -32602, "different answers");
+    assert_fails(declined.accept("keep", yes()).send(&b).await, -32602, "different answers");
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_round_that_arrives_while_it_runs_waits_however_long_the_step_takes() {
     let probe = Probe::default();

@@ -230,6 +230,29 @@ async fn a_quiet_stream_has_heartbeats_and_asks_proxies_not_to_buffer() {
 }
 
 #[tokio::test]
+async fn a_stream_of_changes_beats_and_frees_its_connection_when_the_client_hangs_up() {
+    let server = Probe::default().server().limits(|limits| {
+        (limits.connections, limits.heartbeat) = (1, Duration::from_millis(10));
+    });
+    let (catalog, http) = (server.catalog(), Http::start(server).await);
+    let session = http.session("2025-11-25").await;
+    let requests = [
+        http.post(listen()),
+        http.request(Method::GET).session(&session),
+        http.post(listen()).http2(true),
+        http.post(listen()),
+    ];
+    // There is room for one connection, so each is answered only once the last has ended.
+    for request in requests {
+        let mut stream = request.send().await;
+        stream.event().await.unwrap();
+        while stream.event().await.unwrap() != ":\n\n" {}
+        catalog.announce(&rondo_mcp::model::Change::Tools);
+        assert_eq!(stream.next().await.unwrap()["method"], "notifications/tools/list_changed");
+    }
+}
+
+#[tokio::test]
 async fn shutdown_ends_each_listen_with_its_result_and_drains_calls() {
     let probe = Probe::default();
     let server = probe.server().limits(|limits| limits.shutdown_grace = Duration::from_secs(600));

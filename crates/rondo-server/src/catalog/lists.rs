@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use bytes::Bytes;
 use rondo_wire::{
-    RpcError,
+    Base64, RpcError,
     model::{CacheHint, ResourceInfo},
 };
 use serde::{Deserialize, Serialize};
@@ -52,12 +51,12 @@ impl Cursor {
         let Params { cursor: Some(cursor) } = cx.params().decode()? else {
             return Ok(Self::After(0));
         };
-        let json = URL_SAFE_NO_PAD.decode(cursor).ok();
+        let json = Base64::Url.decode(cursor);
         json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or_else(invalid_cursor)
     }
 
     fn encode(&self) -> String {
-        URL_SAFE_NO_PAD.encode(json!(self).to_string())
+        Base64::Url.encode(json!(self).to_string())
     }
 }
 

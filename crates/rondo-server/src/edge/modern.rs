@@ -1,10 +1,12 @@
 //! 2026-07-28: each round is a request of its own, and the journal travels sealed.
 
+use std::sync::LazyLock;
+
 use rondo_wire::{RpcError, names::method};
 
 use crate::{
     Context, Reply, catalog,
-    journal::{Answers, Journal, Played, Round, Source, play},
+    journal::{Answers, Journal, Played, Round, Source, binding, play},
     reply::Body,
 };
 
@@ -12,11 +14,12 @@ pub(super) async fn answer(cx: Context) -> Result<Reply, RpcError> {
     if cx.0.origin.is_http() && cx.params().method() == method::CALL_TOOL {
         catalog::check_param_headers(&cx)?;
     }
-    resume(&cx)?;
+    let binding = LazyLock::new(|| binding(&cx));
+    resume(&cx, || &binding)?;
     match play(&cx).await? {
         Played::Done(reply) => Ok(reply),
         Played::Paused(pause) => {
-            let state = cx.engine().sealer.seal(&cx, &pause.journal)?;
+            let state = cx.engine().sealer.seal(&binding, &pause.journal)?;
             let Some(mut members) = pause.relayed else {
                 return Ok(Reply::of(Body::Round { questions: pause.questions, state }, None));
             };
@@ -27,7 +30,7 @@ pub(super) async fn answer(cx: Context) -> Result<Reply, RpcError> {
     }
 }
 
-fn resume(cx: &Context) -> Result<(), RpcError> {
+fn resume<'a>(cx: &Context, binding: impl Fn() -> &'a Vec<u8>) -> Result<(), RpcError> {
     let (state, answers) = (cx.params().request_state(), cx.params().input_responses());
     if state.is_none() && answers.is_none() || cx.params().target().is_none() {
         return Ok(());
@@ -36,7 +39,9 @@ fn resume(cx: &Context) -> Result<(), RpcError> {
         RpcError::invalid_params("Invalid params: `inputResponses` must be an object")
     })?;
     *cx.round() = match state {
-        Some(state) => Round::resume(cx.engine().sealer.open(cx, &state)?, answers, Source::Sealed),
+        Some(state) => {
+            Round::resume(cx.engine().sealer.open(binding(), &state)?, answers, Source::Sealed)
+        }
         None => Round::resume(Journal::default(), answers, Source::First),
     };
     Ok(())

@@ -116,24 +116,25 @@ impl Context {
         url: impl Into<String>,
     ) -> Result<(), Refusal> {
         let question = Question::Url(UrlRequest::new(message, url));
-        self.question(name.into(), question, |answer| read_elicited(answer, |_| Some(()))).await
+        self.question(name.into(), question, |answer, _| read_elicited(answer, |_| Some(()))).await
     }
 
     /// Asks the client's model for a message.
     pub async fn sample(&self, name: impl Into<String>, request: SamplingRequest) -> Sampled {
         let question = Question::Sampling(Box::new(request));
-        self.question(name.into(), question, |answer| serde_json::from_str(answer).ok()).await
+        self.question(name.into(), question, |answer, _| serde_json::from_str(answer).ok()).await
     }
 
     /// Asks the client for the folders that it works in.
     pub async fn roots(&self, name: impl Into<String>) -> Vec<Root> {
-        let read = |answer: &str| serde_json::from_str::<Roots>(answer).ok();
+        let read = |answer: &str, _| serde_json::from_str::<Roots>(answer).ok();
         self.question(name.into(), Question::Roots, read).await.roots
     }
 
     async fn ask_form<T: DeserializeOwned>(&self, name: String, form: Form) -> Result<T, Refusal> {
         let schema = form.requested_schema.clone();
-        let read = |answer: &str| read_elicited(answer, |content| read_fields(&schema, content));
+        let read =
+            |answer: &str, age| read_elicited(answer, |content| read_fields(&schema, content, age));
         self.question(name, Question::Form(form), read).await
     }
 
@@ -142,7 +143,7 @@ impl Context {
         &self,
         name: String,
         question: Question,
-        read: impl Fn(&str) -> Option<T>,
+        read: impl Fn(&str, Age) -> Option<T>,
     ) -> T {
         if let Some(cause) = question.fault() {
             return self
@@ -168,6 +169,13 @@ impl Context {
         let _withdraw = OnDrop::new(|| self.round().open.retain(|(open, _)| open.slot != slot));
         pending().await
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Age {
+    New,
+    /// The answer fitted the same question in an earlier round.
+    Recorded,
 }
 
 /// What an answer counts for. How a form is rendered, which is in its `_meta`, is no part of that.
@@ -197,8 +205,9 @@ fn read_elicited<T>(answer: &str, read: impl Fn(&str) -> Option<T>) -> Option<Re
 
 /// Stricter than for arguments: consent is never guessed from a string. Only a field that was left
 /// empty, as `null`, is forgiven.
-fn read_fields<T: DeserializeOwned>(schema: &Schema, content: &str) -> Option<T> {
-    if schema.validate(content).is_ok() {
+fn read_fields<T: DeserializeOwned>(schema: &Schema, content: &str, age: Age) -> Option<T> {
+    let passed_before = age == Age::Recorded && !content.contains("null");
+    if passed_before || schema.validate(content).is_ok() {
         return serde_json::from_str(content)
             .ok()
             .or_else(|| arguments::convert(schema, content).ok());
@@ -216,7 +225,7 @@ impl Round {
         name: &str,
         slot: &Slot,
         question: Question,
-        read: impl Fn(&str) -> Option<T>,
+        read: impl Fn(&str, Age) -> Option<T>,
     ) -> Result<Option<T>, RpcError> {
         let shown = digest(&question);
         let mut asked = Asked {
@@ -230,8 +239,8 @@ impl Round {
         if let Some(fact) = self.recorded(slot) {
             match fact {
                 Fact::Answer(answer) if answer.question == asked.question => {
-                    let value =
-                        read(answer.json.get()).ok_or_else(|| super::step::undecodable(slot))?;
+                    let value = read(answer.json.get(), Age::Recorded)
+                        .ok_or_else(|| super::step::undecodable(slot))?;
                     if answer.trust == Trust::Unasked {
                         asked.key.clone_from(&answer.key);
                         self.unasked.push((asked, question));
@@ -246,7 +255,7 @@ impl Round {
         if let Some(trust) = trust
             && let Some(json) = self.answers.remove(&*asked.key)
         {
-            if let Some(value) = read(json.get()) {
+            if let Some(value) = read(json.get(), Age::New) {
                 let answer = Answer {
                     key: asked.key.clone(),
                     question: asked.question.clone(),

@@ -8,10 +8,10 @@ use std::{future::poll_fn, sync::atomic::Ordering::Relaxed, task::Poll, time::Du
 
 use parking_lot::Mutex;
 use rondo_wire::RpcError;
-use serde_json::value::RawValue;
+use smol_str::SmolStr;
 use tokio::time::Instant;
 
-use super::{Answer, Fact, Outcome, Round, Slot, Source, Trust, step::StepWork};
+use super::{Answer, Fact, Json, Outcome, Round, Slot, Source, Trust, step::StepWork};
 use crate::{
     Context,
     store::{Draft, Record, Store, insist},
@@ -163,8 +163,8 @@ fn lifetime(cx: &Context) -> Duration {
 /// An answer that the store does not hold the call to yet.
 struct Pin {
     key: String,
-    question: String,
-    json: Box<RawValue>,
+    question: SmolStr,
+    json: Json,
 }
 
 impl Pin {
@@ -183,15 +183,15 @@ impl Pin {
 }
 
 impl Round {
-    fn unpinned(&self) -> Vec<Pin> {
-        let pins = self.journal.entries.iter().skip(self.pinned).filter_map(|entry| {
+    fn unpinned(&self, from: usize) -> Vec<Pin> {
+        let pins = self.journal.entries.iter().skip(self.pinned.max(from)).filter_map(|entry| {
             let Fact::Answer(Answer { key, question, json, trust: Trust::Asked }) = &entry.fact
             else {
                 return None;
             };
-            let name = token::digest(&[self.journal.id.as_bytes(), key.as_bytes()]);
+            let name = token::small_digest(&[self.journal.id.as_bytes(), key.as_bytes()]);
             Some(Pin {
-                key: format!("answer/{name}"),
+                key: ["answer/", &name].concat(),
                 question: question.clone(),
                 json: json.clone(),
             })
@@ -209,7 +209,7 @@ async fn pin_answers(cx: &Context) -> Result<(), RpcError> {
     let store = &cx.engine().server.store;
     let (unpinned, entries) = {
         let round = cx.round();
-        (round.unpinned(), round.journal.entries.len())
+        (round.unpinned(0), round.journal.entries.len())
     };
     for pin in unpinned {
         if store.put(&pin.key, None, Draft::new(&pin.digest(), lifetime(cx))).await?.is_none() {
@@ -228,8 +228,10 @@ async fn pin_answers(cx: &Context) -> Result<(), RpcError> {
 }
 
 /// Refuses a round that ran no step, if an earlier arrival ran some on other answers.
-pub(super) async fn check_answers(cx: &Context) -> Result<(), RpcError> {
-    let unpinned = cx.round().unpinned();
+/// The answers of earlier rounds were checked there, and are checked again only in the last.
+pub(super) async fn check_answers(cx: &Context, is_last: bool) -> Result<(), RpcError> {
+    let from = if is_last { 0 } else { cx.round().positions.len() };
+    let unpinned = cx.round().unpinned(from);
     let has_steps = || cx.0.resumable.load(Relaxed) || cx.round().journal.has_steps();
     for pin in unpinned {
         match cx.engine().server.store.get(&pin.key).await {

@@ -24,7 +24,7 @@ use json::Json;
 pub use plain::InputRequired;
 pub(crate) use play::{Pause, Played, play};
 pub(crate) use round::{Answers, Round, Source};
-pub(crate) use seal::Sealer;
+pub(crate) use seal::{Sealer, binding};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 

@@ -59,7 +59,7 @@ pub(crate) async fn play(cx: &Context) -> Result<Played, RpcError> {
         .await
     };
     if cx.round_if_begun().is_some_and(|round| round.may_contradict(cx)) {
-        Box::pin(claim::check_answers(cx)).await?;
+        Box::pin(claim::check_answers(cx, !matches!(ended, Ok(Ended::Asks(_))))).await?;
     }
     let played = match ended {
         Ok(Ended::Done(reply)) => Ok(Played::Done(reply)),

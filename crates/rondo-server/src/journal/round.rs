@@ -39,7 +39,7 @@ pub(crate) struct Round {
     pub(super) answers: Answers,
     pub(super) source: Source,
     /// Where each entry of earlier rounds is in the journal.
-    positions: HashMap<Slot, usize>,
+    pub(super) positions: HashMap<Slot, usize>,
     /// How often each name has been reached, as the slot with occurrence 0.
     reached: HashMap<Slot, u32>,
     /// Questions and steps that wait for their turn, by journal position and arrival.

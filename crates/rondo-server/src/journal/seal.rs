@@ -3,8 +3,7 @@
 //! It is the base64url of: a byte for the format, a 4-byte key id, a 24-byte nonce, and a value under
 //! XAES-256-GCM, whose long nonce is safe to draw at random.
 
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use rondo_wire::{RpcError, encode};
+use rondo_wire::{Base64, RpcError, encode};
 use serde::{Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 use xaes_256_gcm::{
@@ -46,18 +45,18 @@ impl Sealer {
         Ok(Self { keys: keys.into_iter().map(labelled).collect() })
     }
 
-    pub(crate) fn seal(&self, cx: &Context, journal: &Journal) -> Result<String, RpcError> {
+    pub(crate) fn seal(&self, binding: &[u8], journal: &Journal) -> Result<String, RpcError> {
         let mut room = Vec::with_capacity(512);
         room.resize(HEAD, 0);
         let packed = postcard::to_extend(journal, room).map_err(|_| unsealable())?;
-        self.encrypt(PACKED, &binding(cx), packed)
+        self.encrypt(PACKED, binding, packed)
     }
 
-    pub(crate) fn open(&self, cx: &Context, state: &str) -> Result<Journal, RpcError> {
+    pub(crate) fn open(&self, binding: &[u8], state: &str) -> Result<Journal, RpcError> {
         let refuse =
             |cause: &str| RpcError::invalid_params(format!("Invalid requestState: {cause}"));
         let (mut journal, nonce): (Journal, _) = self
-            .decrypt(PACKED, &binding(cx), state, |packed| postcard::from_bytes(packed).ok())
+            .decrypt(PACKED, binding, state, |packed| postcard::from_bytes(packed).ok())
             .map_err(|cause| refuse(&cause))?;
         if journal.remaining().is_zero() {
             return Err(refuse("it has expired, so start the call again"));
@@ -98,7 +97,7 @@ impl Sealer {
             .for_each(|(to, from)| *to = *from);
         let tag = cipher.encrypt_inout_detached(&nonce.into(), binding, value.into());
         sealed.extend_from_slice(&tag.map_err(|_| unsealable())?);
-        Ok(URL_SAFE_NO_PAD.encode(sealed))
+        Ok(Base64::Url.encode(sealed))
     }
 
     /// What `read` makes of the value, and the nonce.
@@ -110,7 +109,7 @@ impl Sealer {
         read: fn(&[u8]) -> Option<T>,
     ) -> Result<(T, [u8; NONCE]), String> {
         let altered = || String::from("it was altered, or belongs to another user or call");
-        let mut sealed = URL_SAFE_NO_PAD.decode(state).map_err(|_| altered())?;
+        let mut sealed = Base64::Url.decode(state).ok_or_else(altered)?;
         let (&mut [found, id @ ..], rest) =
             sealed.split_first_chunk_mut::<5>().ok_or_else(altered)?;
         let (nonce, rest) = rest.split_first_chunk_mut::<NONCE>().ok_or_else(altered)?;
@@ -148,7 +147,7 @@ fn parse_keys(keys: &str) -> Result<Vec<[u8; 32]>, SetupError> {
 }
 
 /// What state is good for. Servers that share a key still cannot use each other's.
-fn binding(cx: &Context) -> Vec<u8> {
+pub(crate) fn binding(cx: &Context) -> Vec<u8> {
     let mut binding = Vec::with_capacity(128);
     let (server, params) = (&cx.engine().server.info.name, cx.params());
     encode::value(

@@ -1,24 +1,13 @@
 //! Content blocks and the contents of resources.
 
-use base64::{Engine, engine::general_purpose};
 use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 use serde_json::Value;
 
 use super::ResourceInfo;
 use crate::{
-    JsonObject,
+    Base64, JsonObject,
     encode::{self, Object},
 };
-
-/// Pictures and files are large, so they get the vector engine where there is one.
-fn base64() -> impl Engine {
-    std::cfg_select! {
-        any(target_arch = "x86_64", all(target_arch = "aarch64", target_feature = "neon")) => {
-            base64::engine::Simd::standard(general_purpose::PAD)
-        }
-        _ => general_purpose::STANDARD,
-    }
-}
 
 /// Who speaks, or who something is meant for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -130,12 +119,12 @@ impl Content {
 
     /// A picture, from its bytes.
     pub fn image(bytes: impl AsRef<[u8]>, mime_type: impl Into<String>) -> Self {
-        Self::Image(Media::new(base64().encode(bytes), mime_type))
+        Self::Image(Media::new(Base64::Standard.encode(bytes), mime_type))
     }
 
     /// A sound, from its bytes.
     pub fn audio(bytes: impl AsRef<[u8]>, mime_type: impl Into<String>) -> Self {
-        Self::Audio(Media::new(base64().encode(bytes), mime_type))
+        Self::Audio(Media::new(Base64::Standard.encode(bytes), mime_type))
     }
 
     /// A link to a resource.
@@ -237,7 +226,7 @@ impl From<&str> for Content {
 impl Media {
     /// The bytes, or `None` if `data` is not base64.
     pub fn bytes(&self) -> Option<Vec<u8>> {
-        base64().decode(&self.data).ok()
+        Base64::Standard.decode(&self.data)
     }
 }
 
@@ -249,7 +238,7 @@ impl ResourceContents {
 
     /// Contents that are any bytes.
     pub fn blob(uri: impl Into<String>, bytes: impl AsRef<[u8]>) -> Self {
-        Self { blob: Some(base64().encode(bytes)), ..Self::new(uri) }
+        Self { blob: Some(Base64::Standard.encode(bytes)), ..Self::new(uri) }
     }
 
     /// Names the type of the contents.
@@ -279,7 +268,7 @@ impl ResourceContents {
     pub fn bytes(&self) -> Option<Vec<u8>> {
         match &self.text {
             Some(text) => Some(text.clone().into_bytes()),
-            None => base64().decode(self.blob.as_ref()?).ok(),
+            None => Base64::Standard.decode(self.blob.as_ref()?),
         }
     }
 }
