@@ -103,6 +103,8 @@ def result(method, params):
             "capabilities": {"tools": changing, "resources": changing, "logging": {}, "odd": {}},
             "serverInfo": {"name": "old", "version": "1"},
             "instructions": "Be kind.",
+            "odd": 1,
+            "_meta": {"odd": 2},
         }
     if method == "tools/list":
         schemas = {name: {"type": "object"} for name in TOOLS} | {"ask": HEADED}

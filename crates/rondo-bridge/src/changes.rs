@@ -11,16 +11,20 @@ use std::{
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use rondo_mcp::{
-    Context, Params, Result, RpcError, Subscriber,
+    Context, Params, RequestId, Result, RpcError, Subscriber,
     client::Error,
     model::{Change, SubscriptionFilter},
-    wire::names::method,
+    wire::{
+        RawObject,
+        names::{meta, method},
+    },
 };
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     link::{Link, Live},
     names::Alias,
+    objects::set_meta,
     uris::{self, Found},
     user::User,
 };
@@ -34,10 +38,17 @@ pub(crate) struct Watchers {
 
 #[derive(Default)]
 struct Watched {
-    /// Each with what it calls the server's URIs.
-    subscribers: HashMap<u64, (Subscriber, Alias)>,
+    watchers: HashMap<u64, Watcher>,
     /// The one subscription upstream that serves them all.
     feed: Option<AbortOnDropHandle<()>>,
+}
+
+struct Watcher {
+    subscriber: Subscriber,
+    /// What it calls the server's URIs.
+    alias: Alias,
+    /// The request that a new client listens with.
+    listen: Option<RequestId>,
 }
 
 /// One client's watch, until it is dropped.
@@ -51,8 +62,8 @@ impl Drop for Watch {
     fn drop(&mut self) {
         let mut all = self.link.watchers.by_change.lock();
         if let Some(watched) = all.get_mut(&self.change)
-            && watched.subscribers.remove(&self.id).is_some()
-            && watched.subscribers.is_empty()
+            && watched.watchers.remove(&self.id).is_some()
+            && watched.watchers.is_empty()
         {
             all.remove(&self.change);
         }
@@ -76,7 +87,9 @@ pub(crate) async fn watch(
     let is_list = !matches!(change, Change::Resource(_));
     let watches = links.into_iter().map(|link| async {
         let live = link.live_soon(&cx).await;
-        let watch = link.add_watch(change.clone(), subscriber.clone(), alias.clone());
+        let listen = cx.revision().is_modern().then(|| cx.id().clone());
+        let watcher = Watcher { subscriber: subscriber.clone(), alias: alias.clone(), listen };
+        let watch = link.add_watch(change.clone(), watcher);
         let is_fed = async { link.feed(&*live?, &change).await }.await;
         // A server that is late announces its lists, and a session gets its logs this way.
         let stays = is_list && (link.backend.prefix.is_some() || !cx.revision().is_modern());
@@ -100,36 +113,47 @@ impl Watchers {
         let all = self.by_change.lock();
         let needed =
             all.iter().filter(|(change, _)| !is_child || matches!(change, Change::Resource(_)));
-        let mut subscribers = needed.flat_map(|(_, watched)| watched.subscribers.values());
-        subscribers.any(|(subscriber, _)| subscriber.is_listening())
+        needed
+            .flat_map(|(_, watched)| watched.watchers.values())
+            .any(|it| it.subscriber.is_listening())
     }
 
     pub(crate) fn pause(&self) {
         self.by_change.lock().values_mut().for_each(|watched| watched.feed = None);
     }
 
-    fn each(&self, change: &Change, visit: impl Fn(&Subscriber, &Alias)) {
+    fn each(&self, change: &Change, visit: impl FnMut(&Watcher)) {
         let all = self.by_change.lock();
-        let subscribers = all.get(change).into_iter().flat_map(|one| one.subscribers.values());
-        subscribers.for_each(|(subscriber, alias)| visit(subscriber, alias));
+        all.get(change).into_iter().flat_map(|one| one.watchers.values()).for_each(visit);
     }
 
-    /// `happened` may name a part of the resource that is `watched`.
-    fn announce(&self, watched: &Change, happened: &Change) {
-        self.each(watched, |subscriber, alias| {
-            subscriber.notify(match happened {
+    /// `happened` may name a part of the resource that is `watched`. A change whose `params` say
+    /// no more than that can merge with its repeats.
+    fn announce(&self, watched: &Change, happened: &Change, mut params: RawObject) {
+        set_meta(&mut params, meta::SUBSCRIPTION_ID, None::<()>);
+        let is_plain = params.iter().all(|(key, _)| key == "uri");
+        self.each(watched, |Watcher { subscriber, alias, listen }| {
+            let change = match happened {
                 Change::Resource(uri) => Change::Resource(alias.expose(uri)),
                 list => list.clone(),
-            });
+            };
+            if is_plain {
+                return subscriber.notify(change);
+            }
+            if let Change::Resource(uri) = &change {
+                params.set("uri", uri);
+            }
+            set_meta(&mut params, meta::SUBSCRIPTION_ID, listen.as_ref());
+            subscriber.relay_change(change, &params);
         });
     }
 }
 
 impl Link {
-    fn add_watch(self: &Arc<Self>, change: Change, subscriber: Subscriber, alias: Alias) -> Watch {
+    fn add_watch(self: &Arc<Self>, change: Change, watcher: Watcher) -> Watch {
         let id = self.watchers.last_id.fetch_add(1, Relaxed);
         let mut all = self.watchers.by_change.lock();
-        all.entry(change.clone()).or_default().subscribers.insert(id, (subscriber, alias));
+        all.entry(change.clone()).or_default().watchers.insert(id, watcher);
         Watch { link: self.clone(), change, id }
     }
 
@@ -153,11 +177,18 @@ impl Link {
             return Ok(false);
         }
         let (link, watched) = (Arc::downgrade(self), change.clone());
-        let feed = AbortOnDropHandle::new(tokio::spawn(async move {
-            while let (Some(Ok(happened)), Some(link)) = (subscription.next().await, link.upgrade())
-            {
+        let announce = move |happened: Change, params| {
+            if let Some(link) = link.upgrade() {
                 link.forget_lists(happened.method());
-                link.watchers.announce(&watched, &happened);
+                link.watchers.announce(&watched, &happened, params);
+            }
+        };
+        let heard = announce.clone();
+        subscription
+            .on_notification(move |change, it| heard(change, it.decode().unwrap_or_default()));
+        let feed = AbortOnDropHandle::new(tokio::spawn(async move {
+            while let Some(Ok(happened)) = subscription.next().await {
+                announce(happened, RawObject::default());
             }
         }));
         if let Some(watched) = self.watchers.by_change.lock().get_mut(change)
@@ -174,7 +205,7 @@ impl Link {
             let (link, live) = (self.clone(), live.clone());
             tokio::spawn(async move {
                 link.feed(&live, &change).await.ok();
-                link.watchers.announce(&change, &change);
+                link.watchers.announce(&change, &change, RawObject::default());
             });
         }
     }
@@ -186,7 +217,7 @@ impl Link {
             && name != method::RESOURCE_UPDATED
             && !self.board.notify(None, notification)
         {
-            self.watchers.each(&Change::Tools, |session, _| session.relay(notification));
+            self.watchers.each(&Change::Tools, |it| it.subscriber.relay(notification));
         }
     }
 

@@ -13,6 +13,19 @@ use rondo_mcp::{
 
 use crate::user::User;
 
+/// The members that either era's introduction defines.
+const KNOWN: [&str; 9] = [
+    "_meta",
+    "cacheScope",
+    "capabilities",
+    "instructions",
+    "protocolVersion",
+    "resultType",
+    "serverInfo",
+    "supportedVersions",
+    "ttlMs",
+];
+
 /// Presents the bridge as the server behind it, or as the sum of those that answer.
 pub(crate) async fn introduce(
     user: Arc<User>,
@@ -28,8 +41,13 @@ pub(crate) async fn introduce(
             let server = live?.client.server();
             own.capabilities = server.capabilities.clone();
             instructions.extend(server.instructions.clone());
-            let named = |identity| [(meta::SERVER_INFO.into(), json!(identity))];
-            own.meta = server.identity.as_ref().map(named).map(JsonObject::from_iter);
+            own.extra = server.raw.decode().unwrap_or_default();
+            let mut members: JsonObject =
+                serde_json::from_value(json!(own.extra.get("_meta"))).unwrap_or_default();
+            members
+                .extend(server.identity.as_ref().map(|it| (meta::SERVER_INFO.into(), json!(it))));
+            own.meta = Some(members).filter(|members| !members.is_empty());
+            own.extra.retain(|key, _| !KNOWN.contains(&key.as_str()));
             continue;
         };
         let Ok(server) = live.map(|live| live.client.server()) else { continue };

@@ -24,6 +24,7 @@ mod listen;
 mod lists;
 mod names;
 mod new_server;
+mod objects;
 mod old_server;
 mod questions;
 mod route;

@@ -6,7 +6,6 @@ use futures_util::future::{join_all, select_all};
 use rondo_mcp::{
     BoxFuture, Context, JsonObject, Params, Result, RpcError, Value,
     client::Error,
-    json,
     model::{ClientCapabilities, SubscriptionFilter, TASKS},
     wire::{
         RawObject,
@@ -18,6 +17,7 @@ use tokio::{sync::mpsc, time::timeout};
 use crate::{
     call::{Call, send},
     link::Link,
+    objects::set_meta,
     route::expose_task,
     user::User,
 };
@@ -121,9 +121,7 @@ impl Stream {
             if heard.method() == method::TASK_CHANGED {
                 expose_task(&user, &cx, &link, &mut params).await;
             }
-            let mut members: RawObject = params.get("_meta").unwrap_or_default();
-            members.set(meta::SUBSCRIPTION_ID, &json!(cx.id()));
-            params.set("_meta", &members);
+            set_meta(&mut params, meta::SUBSCRIPTION_ID, Some(cx.id()));
             cx.notify(heard.method(), &params);
         }
         Ok(())

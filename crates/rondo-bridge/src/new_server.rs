@@ -12,7 +12,8 @@ use tokio::time::Instant;
 
 use crate::{
     call::{Call, Outcome, QUESTIONS, Result, State, Waits, can_ask, count_round, pause, send},
-    questions::{object, put_all},
+    objects::{is_empty, object},
+    questions::put_all,
 };
 
 /// How long a task may go on showing a question that was answered, before it is asked again.
@@ -48,7 +49,7 @@ pub(crate) async fn relay(
         }
         let own: Option<Box<RawValue>> = result.get("requestState");
         let questions: RawObject = result.get(QUESTIONS).unwrap_or_default();
-        if cx.revision().is_modern() || questions.iter().next().is_none() {
+        if cx.revision().is_modern() || is_empty(&questions) {
             return pause(cx, link, result, Waits::Round(own));
         }
         count_round(link, &mut rounds)?;
@@ -87,7 +88,7 @@ async fn poll(
     let fail = |error| call.fail(error);
     let (mut polls, began, mut rounds) = (task.polls(), Instant::now(), 0);
     loop {
-        if answers.iter().next().is_some() {
+        if !is_empty(&answers) {
             task.answer(&answers).await.map_err(fail)?;
         }
         let answered = Instant::now();
@@ -112,7 +113,7 @@ async fn poll(
             if answered.elapsed() <= UPDATE_LAG {
                 answers.iter().for_each(|(key, _)| drop(questions.remove(key)));
             }
-            if questions.iter().next().is_some() {
+            if !is_empty(&questions) {
                 break questions;
             }
         };

@@ -8,7 +8,12 @@ use rondo_mcp::{
 };
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::{call::Result, upstream::Backend, uris};
+use crate::{
+    call::Result,
+    objects::{is_empty, object, set_meta},
+    upstream::Backend,
+    uris,
+};
 
 pub(crate) type Answer = Result<Box<RawValue>>;
 
@@ -72,15 +77,6 @@ pub(crate) fn random_id() -> u64 {
     getrandom::u64().expect("the operating system has a source of randomness")
 }
 
-/// An object of these members.
-pub(crate) fn object(
-    members: impl IntoIterator<Item = (impl AsRef<str>, impl serde::Serialize)>,
-) -> RawObject {
-    let mut all = RawObject::default();
-    members.into_iter().for_each(|(key, value)| all.set(key.as_ref(), &value));
-    all
-}
-
 /// One question, its method and its parameters.
 fn parts(questions: &RawObject, key: &str) -> (RawObject, String, RawObject) {
     let question: RawObject = questions.get(key).unwrap_or_default();
@@ -101,18 +97,10 @@ fn fit_hint(cx: &Context, backend: &Backend, method: &str, params: &mut RawObjec
     uris::expose_views(backend, params);
     if method == method::ELICIT
         && !cx.client_capabilities().question_views()
-        && let Some(mut meta) = params.get::<RawObject>("_meta")
-        && let Some(mut ui) = meta.get::<RawObject>("ui")
+        && let Some(mut ui) =
+            params.get("_meta").and_then(|all: RawObject| all.get::<RawObject>("ui"))
         && ui.remove("resourceUri").is_some()
     {
-        set_unless_empty(&mut meta, "ui", &ui);
-        set_unless_empty(params, "_meta", &meta);
-    }
-}
-
-fn set_unless_empty(object: &mut RawObject, key: &str, members: &RawObject) {
-    match members.iter().next() {
-        Some(_) => object.set(key, members),
-        None => drop(object.remove(key)),
+        set_meta(params, "ui", Some(ui).filter(|ui| !is_empty(ui)));
     }
 }

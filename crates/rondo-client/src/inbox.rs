@@ -135,7 +135,7 @@ impl Connection {
         let change = change(notification);
         if let Some(change) = &change {
             self.cache.invalidate(change);
-            self.subscribers.announce(change);
+            self.subscribers.announce(change, notification);
         }
         if notification.method() == method::CANCELLED
             && let Ok(cancelled) = notification.decode::<Cancelled>()

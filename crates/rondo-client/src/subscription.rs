@@ -10,6 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 use rondo_wire::{
+    Params,
     model::{Change, SubscriptionFilter},
     names::method,
 };
@@ -49,6 +50,7 @@ struct Unread {
     /// Set once the stream has ended, with the error that is yet to be read.
     end: Option<Option<Error>>,
     waker: Option<Waker>,
+    callback: Option<Box<dyn Fn(Change, &Params) + Send>>,
 }
 
 /// Who listens on one connection to an old server, whose notifications name no subscription.
@@ -77,6 +79,12 @@ impl Subscription {
     /// The part of the filter that the server agreed to.
     pub fn accepted(&self) -> &SubscriptionFilter {
         &self.accepted
+    }
+
+    /// For relays: from now on `callback` gets each change with the server's notification of it.
+    /// The stream reports only what may have changed while the connection was lost.
+    pub fn on_notification(&self, callback: impl Fn(Change, &Params) + Send + 'static) {
+        self.queue.0.lock().callback = Some(Box::new(callback));
     }
 
     /// The next change.
@@ -110,7 +118,10 @@ impl Queue {
 }
 
 impl Unread {
-    fn push(&mut self, change: Change) {
+    fn push(&mut self, change: Change, notification: &Params) {
+        if let Some(callback) = &self.callback {
+            return callback(change, notification);
+        }
         if self.order.len() >= MOST_UNREAD && !self.members.contains(&change) {
             self.order.clear();
             self.members.clear();
@@ -141,11 +152,11 @@ impl Unread {
 }
 
 impl Subscribers {
-    pub(crate) fn announce(&self, change: &Change) {
+    pub(crate) fn announce(&self, change: &Change, notification: &Params) {
         for queue in self.queues.lock().iter().filter_map(Weak::upgrade) {
             queue.update(|unread| {
                 if unread.wants(change) {
-                    unread.push(change.clone());
+                    unread.push(change.clone(), notification);
                 }
             });
         }
@@ -223,7 +234,7 @@ async fn listen(
         .timeout(Duration::MAX)
         .on_notification(move |notification| {
             if let Some(change) = inbox::change(notification) {
-                queue.update(|unread| unread.push(change));
+                queue.update(|unread| unread.push(change, notification));
             } else if notification.method() == method::ACKNOWLEDGED {
                 let params: Acknowledged = notification.decode().unwrap_or_default();
                 acknowledge.try_send(params.notifications).ok();

@@ -72,6 +72,17 @@ impl Subscriber {
         }
     }
 
+    /// Passes on another server's notification of a change with all its `params`, which must name
+    /// this subscription if it has an id. For a client that is behind, it merges like any change.
+    pub fn relay_change(&self, change: Change, params: &impl serde::Serialize) {
+        let mut others = self.0.others.lock();
+        if others.iter().map(Vec::len).sum::<usize>() >= BACKLOG {
+            return self.notify(change);
+        }
+        encode::call(others.push_mut(Vec::new()), None, change.method(), params);
+        self.0.any.notify_one();
+    }
+
     /// Whether the client has a stream open. A session of an earlier revision outlives its streams.
     pub fn is_listening(&self) -> bool {
         self.0.readers.count() > 0

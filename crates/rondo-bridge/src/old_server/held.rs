@@ -19,7 +19,8 @@ use crate::{
     board::{Asked, Seat},
     call::{Call, Outcome, QUESTIONS, Result, State, Waits, pause},
     link::Link,
-    questions::{object, random_id},
+    objects::object,
+    questions::random_id,
 };
 
 /// The most for one user on one server. Past it, the one that would go next makes room.

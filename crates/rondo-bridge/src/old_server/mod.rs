@@ -18,7 +18,8 @@ use crate::{
     board::{Asked, Board, Seat},
     call::{Call, Outcome, QUESTIONS, Result, State, Waits, can_ask, pause, send},
     link::{Link, Live},
-    questions::{object, put},
+    objects::{is_empty, object},
+    questions::put,
 };
 
 /// The error with which 2025-11-25 sends the user to some pages before a call can run.
@@ -147,7 +148,7 @@ fn conclude(cx: &Context, link: &Link, sent: Sent, revision: Revision) -> Result
     let pages = pages.filter_map(Value::as_object).enumerate();
     let pages =
         object(pages.map(|(at, it)| (format!("page-{at}"), question(method::ELICIT, &object(it)))));
-    if pages.iter().next().is_none() {
+    if is_empty(&pages) {
         return Err(error);
     }
     pause(cx, link, object([(QUESTIONS, pages)]), Waits::Pages)

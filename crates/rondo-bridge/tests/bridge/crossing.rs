@@ -26,6 +26,9 @@ async fn the_bridge_is_introduced_as_the_server() {
         let server = front.connect(plain(revision)).await.server();
         assert_eq!((server.name(), server.instructions.as_deref()), ("old", Some("Be kind.")));
         assert!(server.capabilities.has(&["odd"]) && !server.capabilities.has(&["prompts"]));
+        let whole: Value = server.raw.decode().unwrap();
+        assert_eq!([&whole["odd"], &whole["_meta"]["odd"]], [1, 2]);
+        assert_eq!(whole.get("serverInfo").is_none(), revision.is_modern());
     }
 }
 

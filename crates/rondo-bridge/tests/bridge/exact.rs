@@ -8,7 +8,7 @@ use rondo_mcp::{
     InputRequired, Revision, RpcError, Value,
     client::{Client, RawResult, Request},
     json,
-    model::ClientCapabilities,
+    model::{Change, ClientCapabilities, SubscriptionFilter},
 };
 use serde_json::value::RawValue;
 
@@ -114,6 +114,32 @@ async fn the_questions_of_an_old_server_and_its_error_after_them() {
         assert_odd(&error_of(retry(&client, &call, &round)).await, 1);
     }
     assert_odd(&seen(&client, "accept").await.concat(), 3);
+}
+
+#[tokio::test]
+async fn changes_from_servers_of_both_eras() {
+    let inner = front().await;
+    let twice = [old_server("a"), Upstream::new("b", &*inner.url)];
+    let front = setup(|_| {}).join(twice).await;
+    for (era, server) in ERAS.into_iter().flat_map(|era| [(era, "a"), (era, "b")]) {
+        let client = front.connect(plain(era)).await;
+        let uri = format!("bridge://{server}/old://pid");
+        let mut filter = SubscriptionFilter::default();
+        filter.resource_subscriptions.push(uri.clone());
+        let changes = client.subscribe(filter).await.unwrap();
+        let (heard, mut hearing) = tokio::sync::mpsc::unbounded_channel();
+        changes.on_notification(move |change, it| _ = heard.send((change, it.raw().to_owned())));
+        let update = odd(
+            r#""method":"notifications/resources/updated","params":{"uri":"old://pid",@,"_meta":{@}}"#,
+        );
+        // This ends the response, and begins the notification.
+        let json = format!("\"result\":{{\"content\":[]}}}}\n{{\"jsonrpc\":\"2.0\",{update}");
+        client.call(&format!("{server}__verbatim"), json!({ "json": json })).await.unwrap();
+        let (change, params) = hearing.recv().await.unwrap();
+        assert_eq!(change, Change::Resource(uri));
+        assert_odd(&params, 2);
+        assert_eq!(params.contains("subscriptionId"), era.is_modern());
+    }
 }
 
 fn questions() -> String {

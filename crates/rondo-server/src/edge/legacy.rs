@@ -140,12 +140,14 @@ async fn initialize(cx: &Context, session: &Session) -> Result<Reply> {
     if let Some((shared, handshake)) = session.shared.get().zip(session.handshake()) {
         shared.begin(&handshake).await?;
     }
-    let named = found.meta.and_then(|mut members| members.remove(meta::SERVER_INFO));
+    let named = found.meta.as_mut().and_then(|members| members.shift_remove(meta::SERVER_INFO));
     let info = named.and_then(|info| serde_json::from_value(info).ok());
     let info = info.unwrap_or_else(|| cx.engine().server.info.clone());
     let mut result = Initialized::new(cx.revision().as_str(), found.capabilities, info);
     result.instructions = found.instructions;
-    Reply::new(&result)
+    let mut members: rondo_wire::JsonObject = serde_json::from_value(json!(result))?;
+    members.extend(found.extra.into_iter().chain([("_meta".into(), json!(found.meta))]));
+    Ok(members.into())
 }
 
 /// Sends a round's questions as requests, and waits for all their answers.

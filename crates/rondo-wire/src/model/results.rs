@@ -202,6 +202,7 @@ wire_struct! {
         #[serde(rename = "_meta")]
         meta: JsonObject,
     }
+    keeps extra
 }
 
 wire_struct! {

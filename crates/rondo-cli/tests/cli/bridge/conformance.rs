@@ -11,14 +11,15 @@ fn upstream() -> Server {
     Server::stdio(&Command::new(binary("conformance-server")))
 }
 
+/// Neither is scored, and the server does not pass them alone either.
 fn is_served(name: &str) -> bool {
-    !name.starts_with("tasks-") && name != "server-sse-polling"
+    !["server-sse-polling", "tasks-status-notifications"].contains(&name)
 }
 
 #[test]
 fn both_requirement_sets_pass_with_no_warnings() {
     let bridge = on_http(&[], &upstream());
-    for (revision, runs) in [("2026-07-28", 40), ("2025-11-25", 32)] {
+    for (revision, runs) in [("2026-07-28", 49), ("2025-11-25", 32)] {
         conformance::assert_clean(&conformance::server(&bridge.url, revision, is_served), runs);
     }
 }

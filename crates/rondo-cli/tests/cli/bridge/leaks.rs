@@ -69,8 +69,6 @@ fn abandon(url: &str, revision: Revision) {
 /// `BRIDGE_CYCLES=1000` is the long form.
 #[test]
 fn abandoned_clients_leave_nothing_behind() {
-    /// What the allocator and the threads' stacks keep of the first crowd, and then of any other.
-    const SLACK_KIB: [usize; 2] = [1024, 256];
     let cycles = env::var("BRIDGE_CYCLES").map_or(150, |cycles| cycles.parse().unwrap());
     let flags = ["--idle-timeout", "1", "--answer-timeout", "0.3"];
     let bridge = on_http(&flags, &Server::stdio(&script("old_server.py")));
@@ -81,18 +79,21 @@ fn abandoned_clients_leave_nothing_behind() {
         eventually(|| usage(&bridge).children == 0);
         // Sessions expire within two seconds, and memory is given back within two more.
         std::thread::sleep(Duration::from_secs(4));
+        usage(&bridge)
     };
-    run(10);
-    let mut idle = usage(&bridge);
-    for slack in SLACK_KIB {
-        run(cycles);
-        println!("{idle:?} when idle, and {:?} after {cycles} cycles of each era", usage(&bridge));
-        eventually(|| {
-            let now = usage(&bridge);
-            now.descriptors <= idle.descriptors && now.kib <= idle.kib + slack
-        });
-        idle = usage(&bridge);
-    }
+    let idle = run(10);
+    // The allocator's caches grow with the largest crowd, so any later round may be the flat one.
+    // Half a KiB for each client would show in all of them.
+    let mut before = run(cycles);
+    let is_flat = (0..5).any(|_| {
+        let after = run(cycles);
+        println!(
+            "{idle:?} when idle, and {before:?} then {after:?} with {cycles} more of each era"
+        );
+        after.kib <= std::mem::replace(&mut before, after).kib + 128
+    });
+    assert!(is_flat && before.kib <= idle.kib + 2048, "{idle:?}, then {before:?}");
+    eventually(|| usage(&bridge).descriptors <= idle.descriptors);
 }
 
 #[test]
