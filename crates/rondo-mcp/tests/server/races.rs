@@ -18,7 +18,7 @@ use crate::{
     questions::{assert_fails, no, yes},
     tasks::{World, about, call, request},
     unsteady::Unsteady,
-    wire::{Http, Pipe, direct, frame, initialize, legacy, notification, pass, skip, text},
+    wire::{Http, Pipe, direct, frame, initialize, legacy, modern, notification, pass, skip, text},
 };
 
 const URI: &str = "notes://today";
@@ -233,4 +233,42 @@ async fn a_store_that_is_away_does_not_lift_the_roots() {
     store.set_down(true);
     let (_, refused) = http.post(name_folders()).session(&session).outcome().await;
     assert!(refused.to_string().contains("store is unavailable"), "{refused}");
+}
+
+#[tokio::test]
+async fn a_handshake_that_fails_after_a_wait_leaves_no_session() {
+    let server = with_note().introduce(async |_, _| {
+        tokio::task::yield_now().await;
+        Err("not today".into())
+    });
+    let response = Http::start(server).await.post(initialize("2025-11-25")).send().await;
+    assert_eq!(response.header("mcp-session-id"), "");
+    assert_eq!(response.messages().await[0]["error"]["message"], "not today");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_round_with_no_step_waits_a_second_for_the_store() {
+    async fn erase(cx: Context, _: NoArgs) -> Result<&'static str> {
+        if cx.ask_url("sure", "Sure?", "https://example.com").await.is_err() {
+            return Ok("kept");
+        }
+        cx.step("erase", |_| async { Ok(()) }).await.map(|()| "erased")
+    }
+    let store = Unsteady::default();
+    let mut pipe = Pipe::open(with_note().tool(Tool::new("erase", erase)).store(store.clone()));
+    let first = pipe.exchange(modern(1, "tools/call", json!({ "name": "erase" }))).await;
+    let answer = |action| {
+        let (state, answers) =
+            (&first["result"]["requestState"], json!({ "sure": { "action": action } }));
+        modern(
+            2,
+            "tools/call",
+            json!({ "name": "erase", "requestState": state, "inputResponses": answers }),
+        )
+    };
+    assert_eq!(text(&pipe.exchange(answer("accept")).await), "erased");
+    store.delay_next_read(Duration::from_millis(999));
+    assert_eq!(pipe.exchange(answer("decline")).await["error"]["code"], -32602);
+    store.delay_next_read(Duration::from_millis(1001));
+    assert_eq!(text(&pipe.exchange(answer("decline")).await), "kept");
 }

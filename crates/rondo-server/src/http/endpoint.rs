@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     Caller, Context, caller,
-    edge::{self, Origin, Session, Shared, Started, batch},
+    edge::{self, Answer, Origin, Session, Shared, Started, batch},
     engine::Engine,
     outbox::{Framing, Outbox},
     token,
@@ -171,19 +171,23 @@ impl Endpoint {
         let new_session = self
             .join_session(&mut origin, Some(&request.params))
             .map_err(|refusal| refusal.with_id(Some(request.id.clone())))?;
+        // A handshake that fails leaves no session.
+        let begun = new_session.clone().map(|id| (self.sessions.clone(), id));
+        let settle = move |answer: Option<&Answer>| {
+            if let Some((sessions, id)) = begun
+                && answer.is_none_or(|answer| answer.result.is_err())
+            {
+                sessions.remove(&id);
+            }
+        };
         let mut response = match edge::start(&self.engine, request, origin) {
             Started::Refused(id, error) => {
-                new_session.inspect(|id| self.sessions.remove(id));
+                settle(None);
                 return Err(Refusal::from(error).with_id(Some(id)));
             }
             Started::Done(answer) => {
-                let response =
-                    Whole::from(&answer).into_response(accepts, answer.cx.0.origin.outbox.get());
-                if let (Some(id), Err(_)) = (&new_session, &answer.result) {
-                    self.sessions.remove(id);
-                    return Ok(response);
-                }
-                response
+                settle(Some(&answer));
+                Whole::from(&answer).into_response(accepts, answer.cx.0.origin.outbox.get())
             }
             Started::Running(running) => {
                 let pending = Pending::new(&running.cx.0.origin);
@@ -191,12 +195,14 @@ impl Endpoint {
                 let cancels = running.cx.revision().is_modern().then(|| running.cx.clone());
                 let finish = pending.clone();
                 running.spawn(|answer| {
+                    settle(answer.as_ref());
                     finish.finish(answer.as_ref().map(Whole::from).unwrap_or_default())
                 });
                 Box::pin(pending.respond(accepts, self.engine.limits(), cancels)).await
             }
         };
-        if let Some(id) = new_session.and_then(|id| HeaderValue::try_from(id).ok()) {
+        let kept = new_session.filter(|id| self.sessions.has(id));
+        if let Some(id) = kept.and_then(|id| HeaderValue::try_from(id).ok()) {
             response.headers_mut().insert(mcp::SESSION_ID, id);
         }
         Ok(response)

@@ -24,7 +24,7 @@ const SWEEP_INTERVALS: [Duration; 2] = [Duration::from_millis(100), Duration::fr
 /// How long a session that has a copy here waits for the store, before it goes on with the copy.
 const REFRESH_PATIENCE: Duration = Duration::from_millis(500);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Sessions(Arc<Mutex<Table>>);
 
 #[derive(Default)]
@@ -146,6 +146,10 @@ impl Sessions {
         }
         known.session.touch();
         Some(known.session.clone())
+    }
+
+    pub(super) fn has(&self, id: &str) -> bool {
+        self.0.lock().by_id.contains_key(id)
     }
 
     pub(super) fn remove(&self, id: &str) {

@@ -27,6 +27,7 @@ use crate::{Result, Server, engine::Engine, sync::Counted};
 
 const PATH: &str = "/mcp";
 const BACKLOG: u32 = 4096;
+const HTTP2_STREAMS: u32 = 200;
 /// The wait after a failed accept, as when descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 /// How long the last responses may take to be read, once every call has ended.
@@ -96,6 +97,7 @@ impl HttpServer {
         let mut builder = auto::Builder::new(TokioExecutor::new());
         builder.http1().timer(TokioTimer::new()).header_read_timeout(engine.limits().read_timeout);
         builder.http2().timer(TokioTimer::new()).keep_alive_interval(engine.limits().read_timeout);
+        builder.http2().max_concurrent_streams(HTTP2_STREAMS);
         let builder = Arc::new(builder);
         let accept = async {
             loop {

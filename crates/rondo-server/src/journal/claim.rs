@@ -19,6 +19,8 @@ use crate::{
 };
 
 const FIRST_WAIT: Duration = Duration::from_millis(5);
+/// How long a call that has run no step waits for the store, before it goes on without.
+const PATIENCE: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
 
 /// Runs a step unless another arrival of the round has, or does: then it gives that outcome.
@@ -232,13 +234,16 @@ async fn pin_answers(cx: &Context) -> Result<(), RpcError> {
 pub(super) async fn check_answers(cx: &Context, is_last: bool) -> Result<(), RpcError> {
     let from = if is_last { 0 } else { cx.round().positions.len() };
     let unpinned = cx.round().unpinned(from);
-    let has_steps = || cx.0.resumable.load(Relaxed) || cx.round().journal.has_steps();
+    let has_steps = cx.0.resumable.load(Relaxed) || cx.round().journal.has_steps();
     for pin in unpinned {
-        match cx.engine().server.store.get(&pin.key).await {
-            // A handler that only asks must not depend on the store.
-            Err(_) if !has_steps() => break,
-            stored => pin.check(stored?)?,
+        let read = cx.engine().server.store.get(&pin.key);
+        if has_steps {
+            pin.check(read.await?)?;
+            continue;
         }
+        // A handler that only asks must not depend on the store.
+        let Ok(Ok(stored)) = tokio::time::timeout(PATIENCE, read).await else { break };
+        pin.check(stored)?;
     }
     Ok(())
 }
