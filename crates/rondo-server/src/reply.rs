@@ -165,22 +165,15 @@ impl Body {
             Self::Relayed(members, _) => members.write(result),
             Self::Round { questions, state } => {
                 if !questions.is_empty() {
-                    result.value("inputRequests", &Keyed(questions));
+                    let mut all = Object::begin(result.key("inputRequests"));
+                    questions.iter().for_each(|(key, question)| question.write(all.any_key(key)));
+                    all.end();
                 }
                 result.string("requestState", state);
             }
             Self::Task { json, .. } => result.splice(json),
             Self::Page(_) | Self::InputRequired(_) => {}
         }
-    }
-}
-
-/// Pairs, written as an object.
-pub(crate) struct Keyed<'a, T>(pub(crate) &'a [(String, T)]);
-
-impl<T: Serialize> Serialize for Keyed<'_, T> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
     }
 }
 

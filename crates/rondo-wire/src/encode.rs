@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::{RequestId, RpcError};
 
-/// A JSON object being written. Keys are trusted to need no escaping.
+/// A JSON object being written. Keys are trusted to need no escaping, but for `any_key`.
 #[derive(Debug)]
 #[must_use = "an object is not closed until `end` is called"]
 pub struct Object<'a> {
@@ -27,6 +27,14 @@ impl<'a> Object<'a> {
         out.push(b'"');
         out.extend_from_slice(key.as_bytes());
         out.extend_from_slice(b"\":");
+        out
+    }
+
+    /// Writes a key that may need escaping, and gives the buffer that its value goes to.
+    pub fn any_key(&mut self, key: &str) -> &mut Vec<u8> {
+        let out = self.next();
+        string(out, key);
+        out.push(b':');
         out
     }
 

@@ -5,10 +5,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize, Serializer, ser::Error as _, ser::SerializeMap};
 use serde_json::{Value, value::RawValue};
 
-use crate::{
-    encode::{self, Object},
-    for_each_member,
-};
+use crate::{encode::Object, for_each_member};
 
 /// A JSON object whose members stay the text that they arrived as, so that numbers stay exact and
 /// large values are not copied. It keeps their order.
@@ -79,11 +76,8 @@ impl RawObject {
     pub fn write(&self, object: &mut Object<'_>) {
         /// For the members that the caller writes next, so that a large one is not moved again.
         const ROOM: usize = 1024;
-        let mut quoted = Vec::new();
         for (key, value) in self.iter() {
-            quoted.clear();
-            encode::string(&mut quoted, key);
-            let out = object.key(&String::from_utf8_lossy(&quoted[1..quoted.len() - 1]));
+            let out = object.any_key(key);
             out.reserve(value.len() + ROOM);
             out.extend_from_slice(value.as_bytes());
         }

@@ -33,7 +33,27 @@ static TABLES: ([[u8; 8]; 256], [u8; 256]) = {
 
 /// The length of the string whose opening quote came just before `bytes`, and whether it has
 /// escapes. `None` means that it is not JSON.
+#[inline]
 pub(crate) fn measure(bytes: &[u8]) -> Option<(usize, bool)> {
+    match plain_start(bytes) {
+        length if bytes.get(length) == Some(&b'"') => Some((length, false)),
+        _ => measure_blocks(bytes),
+    }
+}
+
+/// How many of the first few bytes need no escape. Most strings are short and have none, and for
+/// them this is quicker than choosing vectors.
+#[inline]
+fn plain_start(bytes: &[u8]) -> usize {
+    let is_special = |byte: &u8| (*byte == b'"') | (*byte == b'\\') | (*byte < b' ');
+    // With no early exit inside a chunk, the compiler tests all of its bytes at once.
+    let is_plain =
+        |chunk: &&[u8; 16]| !chunk.iter().fold(false, |any, byte| any | is_special(byte));
+    let plain = 16 * bytes.as_chunks().0.iter().take(4).take_while(is_plain).count();
+    plain + bytes[plain..].iter().take(16).take_while(|byte| !is_special(byte)).count()
+}
+
+fn measure_blocks(bytes: &[u8]) -> Option<(usize, bool)> {
     dispatch!(Level::new(), simd => measure_with(simd, bytes))
 }
 
@@ -67,6 +87,9 @@ fn measure_with(simd: impl Simd, bytes: &[u8]) -> Option<(usize, bool)> {
 
 /// Appends `text` as it stands between the quotes.
 pub(crate) fn escape(text: &str, out: &mut Vec<u8>) {
+    if plain_start(text.as_bytes()) == text.len() {
+        return out.extend_from_slice(text.as_bytes());
+    }
     out.reserve(text.len() + text.len() / 8 + 2 * BLOCK);
     dispatch!(Level::new(), simd => escape_with(simd, text.as_bytes(), out));
 }

@@ -51,6 +51,28 @@ async fn state_is_good_for_one_user_method_name_and_set_of_arguments() {
 }
 
 #[tokio::test]
+async fn state_holds_to_what_the_arguments_mean_and_not_to_their_spelling() {
+    let mut pipe = Pipe::open(Probe::default().server());
+    let mut send = async |arguments: &str, state: Option<&Value>| {
+        let request = call(1, "confirm", json!("ARGUMENTS"));
+        let request = state.map_or(request.clone(), |state| retry(request, state));
+        pipe.write(request.to_string().replace("\"ARGUMENTS\"", arguments) + "\n").await;
+        pipe.next().await
+    };
+    let first = send(r#"{"a":"é","b":{"x":[1.5],"y":null}}"#, None).await;
+    let state = Some(&first["result"]["requestState"]);
+    let respelled = r#"{ "\u0062": {"y": null, "x": [ 1.5 ]}, "a": "\u00e9" }"#;
+    assert_eq!(text(&send(respelled, state).await), "true");
+    for other in [
+        r#"{"a":"e","b":{"x":[1.5],"y":null}}"#,
+        r#"{"a":"é","b":{"x":[2.5],"y":null}}"#,
+        r#"{"a":"e","a":"é","b":{"x":[1.5],"y":null}}"#,
+    ] {
+        assert_eq!(code(&send(other, state).await), -32602, "{other}");
+    }
+}
+
+#[tokio::test]
 async fn state_can_be_neither_read_nor_altered() {
     use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
     let mut pipe = Pipe::open(Probe::default().bare().tool(keep::tool()));

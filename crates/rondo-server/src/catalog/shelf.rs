@@ -22,7 +22,7 @@ const MOST_CACHED_PAGES: usize = 256;
 pub(super) struct Shelf<T>(RwLock<Contents<T>>);
 
 struct Contents<T> {
-    slots: IndexMap<Box<str>, Slot<T>>,
+    slots: IndexMap<Box<str>, Slot<T>, foldhash::fast::RandomState>,
     last_place: u64,
     /// How many entries are visible only to some callers.
     selective: usize,

@@ -166,7 +166,7 @@ async fn ask_directly(cx: &Context, Pause { questions, journal, .. }: &Pause) ->
                 .answer()
                 .await
                 .map_err(|cause| format!("The question `{key}` failed: {}", cause.message))?;
-            answers.insert(key.clone(), answer);
+            answers.insert(key.clone(), answer.into());
         }
         Ok(answers)
     };

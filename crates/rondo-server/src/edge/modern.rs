@@ -6,7 +6,7 @@ use rondo_wire::{RpcError, names::method};
 
 use crate::{
     Context, Reply, catalog,
-    journal::{Answers, Journal, Played, Round, Source, binding, play},
+    journal::{Journal, Played, Round, Source, binding, play, read_answers},
     reply::Body,
 };
 
@@ -35,7 +35,7 @@ fn resume<'a>(cx: &Context, binding: impl Fn() -> &'a Vec<u8>) -> Result<(), Rpc
     if state.is_none() && answers.is_none() || cx.params().target().is_none() {
         return Ok(());
     }
-    let answers = answers.map_or(Ok(Answers::new()), serde_json::from_str).map_err(|_| {
+    let answers = read_answers(answers.unwrap_or("{}")).ok_or_else(|| {
         RpcError::invalid_params("Invalid params: `inputResponses` must be an object")
     })?;
     *cx.round() = match state {

@@ -55,9 +55,8 @@ impl Origin {
     /// The one value of a header. A repeated one is an error.
     pub(crate) fn header(&self, name: &str) -> Result<Option<&[u8]>, RpcError> {
         let Some(headers) = &self.headers else { return Ok(None) };
-        // Among the few headers of a request, comparing is quicker than hashing.
-        let named = headers.iter().filter(|(key, _)| key.as_str().eq_ignore_ascii_case(name));
-        rondo_wire::headers::single(name, named.map(|(_, value)| value.as_bytes()))
+        let sent = headers.get_all(name).iter().map(http::HeaderValue::as_bytes);
+        rondo_wire::headers::single(name, sent)
     }
 }
 

@@ -259,7 +259,7 @@ impl Round {
                 let answer = Answer {
                     key: asked.key.clone(),
                     question: asked.question.clone(),
-                    json: json.into(),
+                    json,
                     trust,
                 };
                 self.record(slot.clone(), Fact::Answer(answer));

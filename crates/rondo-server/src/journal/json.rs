@@ -1,5 +1,8 @@
 //! JSON inside a journal. A task's record has it as it is, and sealed state as a string.
 
+use std::collections::BTreeMap;
+
+use rondo_wire::for_each_member;
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,
     de::{DeserializeOwned, Error as _},
@@ -8,12 +11,19 @@ use serde::{
 use serde_json::value::{RawValue, to_raw_value};
 
 #[derive(Clone, Debug)]
-pub(super) struct Json(Box<str>);
+pub(crate) struct Json(Box<str>);
 
 impl Json {
-    pub(super) fn get(&self) -> &str {
+    pub(crate) fn get(&self) -> &str {
         &self.0
     }
+}
+
+/// The members of an object, or `None` if `object` is not one.
+pub(crate) fn members(object: &str) -> Option<BTreeMap<String, Json>> {
+    let mut all = BTreeMap::new();
+    for_each_member(object, |key, json| drop(all.insert(key.into(), Json(json.into()))))?;
+    Some(all)
 }
 
 impl From<Box<RawValue>> for Json {

@@ -21,6 +21,7 @@ use std::{
 pub use ask::{Ask, Refusal};
 pub(crate) use detach::Detached;
 use json::Json;
+pub(crate) use json::members as read_answers;
 pub use plain::InputRequired;
 pub(crate) use play::{Pause, Played, play};
 pub(crate) use round::{Answers, Round, Source};

@@ -11,13 +11,12 @@ use std::{
 
 use foldhash::HashMap;
 use rondo_wire::{RpcError, model::Question};
-use serde_json::value::RawValue;
 
-use super::{Asked, Entry, Fact, Journal, Slot};
+use super::{Asked, Entry, Fact, Journal, Json, Slot};
 use crate::{Context, Error};
 
 /// A client's answers, by key.
-pub(crate) type Answers = BTreeMap<String, Box<RawValue>>;
+pub(crate) type Answers = BTreeMap<String, Json>;
 
 /// How a round came to be played.
 #[derive(Clone, Copy, Default, PartialEq)]

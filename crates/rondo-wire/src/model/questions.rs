@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{ClientCapabilities, Content, Role, ToolInfo};
 use crate::{
     JsonObject, Schema,
+    encode::Object,
     names::{has_scheme, method},
 };
 
@@ -68,6 +69,23 @@ impl Question {
             Self::Sampling(request) => Params::Sampling(request),
             Self::Roots => Params::Roots {},
         }
+    }
+
+    /// Writes what serde would. A plain form is asked most, and its schema is text already.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let mut question = Object::begin(out);
+        question.string("method", self.method());
+        match self {
+            Self::Form(form) if form.meta.is_none() && form.extra.is_empty() => {
+                let mut params = Object::begin(question.key("params"));
+                params.string("mode", "form");
+                params.string("message", &form.message);
+                params.raw("requestedSchema", form.requested_schema.as_json());
+                params.end();
+            }
+            _ => question.value("params", &self.params()),
+        }
+        question.end();
     }
 
     /// The rule of the protocol that asking this would break, if any.

@@ -35,3 +35,20 @@ fn each_use_of_a_tool_is_followed_by_its_result_alone() {
         assert!(fault(&messages).is_some(), "{messages:?}");
     }
 }
+
+#[test]
+fn the_direct_writer_agrees_with_serde() {
+    let form = json!({ "message": "\"Sure\"?", "requestedSchema": { "type": "object" } });
+    let with = |key: &str| {
+        let mut form = form.clone();
+        form[key] = json!({ "k": 1 });
+        form
+    };
+    let url = json!({ "mode": "url", "message": "Pay", "url": "https://example.com" });
+    for params in [form.clone(), with("_meta"), with("unknown"), url] {
+        let question = json!({ "method": "elicitation/create", "params": params });
+        let (question, mut out) = (serde_json::from_value::<Question>(question).unwrap(), vec![]);
+        question.write(&mut out);
+        assert_eq!(out, serde_json::to_vec(&question).unwrap());
+    }
+}
