@@ -26,6 +26,7 @@ pub(super) struct Directory {
     pub(super) path: String,
     rules: Rules,
     depth: usize,
+    is_literal: bool,
 }
 
 /// What a directory held at one time, served or not.
@@ -41,12 +42,18 @@ impl Directory {
         let handle = if folders.hurried { folder.handle.hurried()? } else { folder.handle.clone() };
         let path = folder.path.trim_end_matches(MAIN_SEPARATOR);
         let path = format!("{path}{MAIN_SEPARATOR}");
-        let mut top =
-            Self { folders: folders.clone(), handle, path, rules: Rules::default(), depth: 0 };
+        let mut top = Self {
+            folders: folders.clone(),
+            handle,
+            path,
+            rules: Rules::default(),
+            depth: 0,
+            is_literal: false,
+        };
         for (file, base) in folder.outer_rules.iter().filter(|_| !folders.ignored) {
             top.add_rules(top.handle.open_unconfined(file)?, *base)?;
         }
-        top.with_own_rules()
+        top.examined()
     }
 
     /// Opens a subdirectory, unless it has become a link.
@@ -61,23 +68,26 @@ impl Directory {
             path: [&self.path, name, std::path::MAIN_SEPARATOR_STR].concat(),
             rules: self.rules.clone(),
             depth: self.depth + 1,
+            is_literal: false,
         }
-        .with_own_rules()
+        .examined()
     }
 
     /// Opens `name` if it is a served directory, and that can be had without looking it up first.
     pub(super) fn enter_directly(&self, name: &str) -> Option<Arc<Self>> {
-        let may = self.serves(&[&self.path, name].concat(), true) && self.handle.is_literal();
+        let may = self.is_literal && self.serves(&[&self.path, name].concat(), true);
         may.then(|| self.enter(name).ok())?
     }
 
-    fn with_own_rules(mut self) -> io::Result<Arc<Self>> {
+    fn examined(mut self) -> io::Result<Arc<Self>> {
+        let traits = self.folders.opened.traits.of(&self.handle)?;
+        self.is_literal = traits.is_literal;
         if !self.folders.ignored {
-            if self.handle.kind_of(REPOSITORY)?.is_some() {
+            if traits.has_repository {
                 let exclude = exclude_file(Path::new(&self.path), &self.handle)?;
                 self.add_rules(self.handle.open_unconfined(&exclude)?, self.path.len())?;
             }
-            if self.handle.kind_of(IGNORE_FILE)?.is_some_and(|kind| kind.is_file()) {
+            if traits.has_ignore_file {
                 self.add_rules(self.handle.open(IGNORE_FILE)?, self.path.len())?;
             }
         }
@@ -108,7 +118,7 @@ impl Directory {
             return Err(Problem::NotFound);
         }
         let kind = self.handle.kind_of(name)?;
-        if self.handle.is_literal() {
+        if self.is_literal {
             // A name from a Mac is stored decomposed, and typed composed.
             if kind.is_none() && !name.is_ascii() {
                 for form in [name.nfc().collect::<String>(), name.nfd().collect()] {

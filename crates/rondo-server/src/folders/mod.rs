@@ -23,6 +23,7 @@ mod resolve;
 mod resources;
 mod roots;
 mod text;
+mod traits;
 mod transfer;
 mod uri;
 mod walk;
@@ -41,6 +42,7 @@ use ignores::Compiled;
 use platform::Handle;
 pub use resolve::Place;
 pub use text::{Encoding, Excerpt};
+use traits::KnownTraits;
 #[cfg(feature = "skills")]
 pub(crate) use uri::encode_path;
 pub use uri::path_of_uri;
@@ -65,6 +67,7 @@ pub struct Folders {
 struct Opened {
     folders: Vec<Folder>,
     compiled: Compiled,
+    traits: KnownTraits,
 }
 
 struct Folder {
@@ -90,7 +93,11 @@ impl Folders {
             folders.push(folder);
         }
         Ok(Self {
-            opened: Arc::new(Opened { folders, compiled: Compiled::default() }),
+            opened: Arc::new(Opened {
+                folders,
+                compiled: Compiled::default(),
+                traits: KnownTraits::default(),
+            }),
             tops: tops.into(),
             hidden: false,
             ignored: false,

@@ -31,6 +31,8 @@ async fn every_change_counts_at_once_for_a_file_that_was_just_read() {
     let folder = Folder::with(&[("a/b/note", "old"), ("../.git/HEAD", ""), ("../out/note", "")]);
     let command = folder.command(&[]).env("HOME", folder.at("..")).env("XDG_CONFIG_HOME", "");
     let served = Served { client: Client::connect(command).await.unwrap(), base: folder.at("") };
+    // Only what has not changed for two seconds is remembered of a directory.
+    tokio::time::sleep(Duration::from_millis(2100)).await;
     for rules in [
         "../.config/git/ignore",
         "../.git/info/exclude",
@@ -39,13 +41,12 @@ async fn every_change_counts_at_once_for_a_file_that_was_just_read() {
         "a/.git/info/exclude",
         "a/b/.gitignore",
     ] {
-        // Both are known from the round before, and have the same length.
+        assert_eq!(reads(&served, "a/b/note").await.unwrap(), "old");
         for (pattern, expected) in [("note", None), ("nope", Some("old")), ("note", None)] {
             folder.write(rules, pattern);
             assert_eq!(reads(&served, "a/b/note").await.as_deref(), expected, "{rules}");
         }
         fs::remove_file(folder.at(rules)).unwrap();
-        assert_eq!(reads(&served, "a/b/note").await.unwrap(), "old");
     }
     folder.write("a/b/note", "new");
     assert_eq!(reads(&served, "a/b/note").await.unwrap(), "new");

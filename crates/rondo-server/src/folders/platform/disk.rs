@@ -4,15 +4,16 @@ use std::{
     fs::File,
     io::{self, IoSliceMut},
     path::Path,
+    time::{Duration, UNIX_EPOCH},
 };
 
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, MetadataExt};
 use rustix::{
     fs::{self, AtFlags, FileType, Mode, OFlags, ResolveFlags, StatxFlags},
     io::{ReadWriteFlags, preadv2},
 };
 
-use super::handle::{Purpose, would_wait};
+use super::handle::{Purpose, Stamp, would_wait};
 
 // From `linux/magic.h` and `linux/fs.h`.
 const BTRFS: u32 = 0x9123_683e;
@@ -21,6 +22,9 @@ const F2FS: u32 = 0xf2f5_2010;
 const TMPFS: u32 = 0x0102_1994;
 const XFS: u32 = 0x5846_5342;
 const CASEFOLD: u32 = 0x4000_0000;
+
+/// The coarsest of these file systems counts whole seconds.
+const SETTLED: Duration = Duration::from_secs(2);
 
 /// A file system that opens and describes a file from memory, once its name is cached. One on a
 /// network, or in user space, may ask its server all the same.
@@ -31,12 +35,11 @@ pub(super) struct Disk {
 }
 
 impl Disk {
-    /// The file system of `dir` if it is such a one, and `dir` opened as [`Purpose::Enter`] does.
-    pub(super) fn under(dir: &Dir) -> Option<(File, Self)> {
+    /// The file system of `dir`, if it is such a one.
+    pub(super) fn under(dir: &Dir) -> Option<Self> {
         let kind = fs::fstatfs(dir).ok()?.f_type as u32;
-        let disk = Self { kind, device: fs::fstat(dir).ok()?.st_dev };
-        let is_local = [BTRFS, EXT4, F2FS, TMPFS, XFS].contains(&kind);
-        disk.open(dir, ".", Purpose::Enter, false).ok().zip(is_local.then_some(disk))
+        let device = fs::fstat(dir).ok()?.st_dev;
+        [BTRFS, EXT4, F2FS, TMPFS, XFS].contains(&kind).then_some(Self { kind, device })
     }
 
     /// Opens a name, unless that would follow a link or lead to another file system.
@@ -49,7 +52,7 @@ impl Disk {
     ) -> io::Result<File> {
         let flags = match purpose {
             Purpose::Look => OFlags::PATH,
-            Purpose::Enter => OFlags::DIRECTORY,
+            Purpose::Enter => OFlags::PATH | OFlags::DIRECTORY,
             Purpose::Read => OFlags::NONBLOCK,
         };
         let mut how = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
@@ -82,8 +85,17 @@ impl Disk {
         Ok(preadv2(file, &mut [IoSliceMut::new(into)], at, flags)?)
     }
 
+    /// `None` if `dir` has just changed, for its next change could then get the same time.
+    pub(super) fn stamp(self, dir: &Dir) -> Option<Stamp> {
+        let it = dir.dir_metadata().ok()?;
+        let since_epoch = Duration::new(it.ctime().try_into().ok()?, it.ctime_nsec() as u32);
+        let changed = UNIX_EPOCH.checked_add(since_epoch)?;
+        (changed.elapsed().ok()? > SETTLED).then_some((it.dev(), it.ino(), changed))
+    }
+
     /// Whether `dir` surely compares names byte for byte. XFS can ignore case, and not say so.
     pub(super) fn is_literal(self, dir: &Dir) -> bool {
-        self.kind != XFS && fs::ioctl_getflags(dir).is_ok_and(|flags| flags.bits() & CASEFOLD == 0)
+        let flags = || fs::ioctl_getflags(self.open(dir, ".", Purpose::Read, false).ok()?).ok();
+        self.kind != XFS && flags().is_some_and(|flags| flags.bits() & CASEFOLD == 0)
     }
 }

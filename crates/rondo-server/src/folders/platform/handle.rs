@@ -9,6 +9,7 @@ use std::{
     io::{self, ErrorKind, Read, Seek, SeekFrom},
     path::Path,
     sync::Arc,
+    time::SystemTime,
 };
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
@@ -26,6 +27,9 @@ pub(crate) struct Handle {
     disk: Option<Disk>,
     hurried: Option<Disk>,
 }
+
+/// Stands for one directory, for as long as no name comes or goes in it and its flags stay.
+pub(crate) type Stamp = (u64, u64, SystemTime);
 
 pub(super) enum Purpose {
     Look,
@@ -47,8 +51,7 @@ pub(crate) fn would_wait() -> io::Error {
 impl Handle {
     pub(crate) fn of_folder(path: &Path) -> io::Result<Self> {
         let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority())?;
-        let (reopened, disk) = Disk::under(&dir).unzip();
-        Ok(Self { dir: reopened.map_or(dir, Dir::from_std_file).into(), disk, hurried: None })
+        Ok(Self { disk: Disk::under(&dir), dir: dir.into(), hurried: None })
     }
 
     pub(crate) fn hurried(&self) -> io::Result<Self> {
@@ -63,6 +66,11 @@ impl Handle {
     /// Whether the directory is known to take no other spelling for a name.
     pub(crate) fn is_literal(&self) -> bool {
         self.disk.is_some_and(|disk| disk.is_literal(&self.dir))
+    }
+
+    /// `None` where times cannot be trusted to show every change.
+    pub(crate) fn stamp(&self) -> Option<Stamp> {
+        self.disk?.stamp(&self.dir)
     }
 
     pub(crate) fn kind_of(&self, name: &str) -> io::Result<Option<FileType>> {

@@ -5,7 +5,7 @@ mod disk;
 mod handle;
 pub(super) mod writing;
 
-pub(super) use handle::{Handle, OpenFile, open_nofollow, would_wait};
+pub(super) use handle::{Handle, OpenFile, Stamp, open_nofollow, would_wait};
 
 /// How many directories to watch. Watches are scarce, and other programs need some.
 pub(super) fn most_watches() -> usize {

@@ -4,13 +4,13 @@ use std::{fs::File, io, path::Path};
 
 use cap_std::fs::Dir;
 
-use super::handle::Purpose;
+use super::handle::{Purpose, Stamp};
 
 #[derive(Clone, Copy)]
 pub(super) enum Disk {}
 
 impl Disk {
-    pub(super) fn under(_: &Dir) -> Option<(File, Self)> {
+    pub(super) fn under(_: &Dir) -> Option<Self> {
         None
     }
 
@@ -23,6 +23,10 @@ impl Disk {
     }
 
     pub(super) fn read_cached(self, _: &File, _: &mut [u8], _: u64) -> io::Result<usize> {
+        match self {}
+    }
+
+    pub(super) fn stamp(self, _: &Dir) -> Option<Stamp> {
         match self {}
     }
 
