@@ -4,8 +4,7 @@ mod shelf;
 
 use std::path::Path;
 
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use rondo_wire::{JsonObject, RpcError, model::CacheHint, skills};
+use rondo_wire::{Base64, JsonObject, RpcError, model::CacheHint, skills};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use shelf::Shelf;
@@ -78,8 +77,7 @@ fn list(shelf: &Shelf, Paged { cursor }: Paged) -> Result<Value> {
 
 fn get(shelf: &Shelf, Aimed { uri, .. }: Aimed) -> Result<Value> {
     let mut result = json!(CacheHint::default());
-    let skill = shelf.skill(&uri).map_err(|cause| RpcError::invalid_params(cause.to_string()))?;
-    result["skill"] = json!(skill);
+    result["skill"] = json!(shelf.skill(&uri)?);
     Ok(result)
 }
 
@@ -93,7 +91,7 @@ fn read_directory(cx: &Context, shelf: &Shelf, Aimed { uri, cursor }: Aimed) -> 
 /// The URI that a page starts after.
 fn after(cursor: Option<String>) -> Result<String, RpcError> {
     let Some(cursor) = cursor else { return Ok(String::new()) };
-    let uri = URL_SAFE_NO_PAD.decode(cursor).ok().and_then(|uri| String::from_utf8(uri).ok());
+    let uri = Base64::Url.decode(cursor).and_then(|uri| String::from_utf8(uri).ok());
     uri.filter(|uri| uri.starts_with(shelf::SCHEME))
         .ok_or_else(|| RpcError::invalid_params("Invalid cursor: list again from the start"))
 }
@@ -107,7 +105,7 @@ fn page<T: Serialize>(
 ) -> Value {
     result[key] = json!(items[..items.len().min(most)]);
     if items.len() > most {
-        result["nextCursor"] = URL_SAFE_NO_PAD.encode(uri(&items[most - 1])).into();
+        result["nextCursor"] = Base64::Url.encode(uri(&items[most - 1])).into();
     }
     result
 }

@@ -16,7 +16,8 @@ use rondo_wire::{
 
 use crate::{
     Error, Result,
-    folders::{Encoding, Entry, FileError, Folders, encode_path},
+    error::Failure,
+    folders::{Encoding, Entry, FileError, Folders, Problem, encode_path},
 };
 
 pub(super) const SCHEME: &str = "skill://";
@@ -78,8 +79,13 @@ impl Shelf {
 
     pub(super) fn skill(&self, uri: &str) -> Result<Skill> {
         let item = self.item(uri).filter(Item::is_instructions);
-        let item = item.ok_or_else(|| RpcError::unknown("skill", uri).message)?;
-        self.load(&item).map_err(|cause| format!("The skill is not valid: {cause}").into())
+        let item = item.ok_or_else(|| RpcError::unknown("skill", uri))?;
+        self.load(&item).map_err(|cause| match cause.0 {
+            Failure::Message(cause) => {
+                RpcError::invalid_params(format!("The skill is not valid: {cause}")).into()
+            }
+            Failure::Protocol(_) => cause,
+        })
     }
 
     pub(super) fn read(&self, uri: &str) -> Result<Option<ResourceContents>> {
@@ -175,8 +181,8 @@ impl Shelf {
         let root = instructions.uri.trim_end_matches(INSTRUCTIONS);
         let (mut files, mut bytes) = (Vec::new(), 0);
         for file in self.below(directory, directory, root)? {
-            let file = file?;
-            bytes = file.entry.facts()?.size.saturating_add(bytes);
+            let file = file.map_err(unreadable)?;
+            bytes = file.entry.facts().map_err(unreadable)?.size.saturating_add(bytes);
             files.push(file);
             if files.len() > MOST_FILES || bytes > MOST_BYTES {
                 return Err(format!("it has over {MOST_FILES} files or {MOST_BYTES} bytes").into());
@@ -203,6 +209,14 @@ impl Shelf {
     }
 }
 
+/// What the system refuses is the server's failure, and not a fault of the skill.
+fn unreadable(error: FileError) -> Error {
+    match error.problem() {
+        Problem::Io(_) => RpcError::internal(error.to_string()).into(),
+        _ => error.into(),
+    }
+}
+
 impl Item {
     fn under(base: &Path, base_uri: &str, entry: Entry) -> Option<Self> {
         let relative = Path::new(entry.path()).strip_prefix(base).ok()?.to_str()?;
@@ -215,7 +229,7 @@ impl Item {
 
     /// Hosts read front matter only as UTF-8, so instructions saved as UTF-16 are served as that.
     fn bytes(&self) -> Result<Vec<u8>> {
-        let bytes = self.entry.read()?;
+        let bytes = self.entry.read().map_err(unreadable)?;
         let wide = self.is_instructions() && str::from_utf8(&bytes).is_err();
         Ok(wide.then(|| Encoding::decode(&bytes)).flatten().map_or(bytes, String::into_bytes))
     }

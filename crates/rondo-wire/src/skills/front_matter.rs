@@ -20,6 +20,9 @@ fn read(file: &[u8]) -> Result<JsonObject, String> {
     let text = str::from_utf8(file).map_err(|_| "is not in a UTF-8 file")?;
     let mut lines = text.trim_start_matches('\u{feff}').lines();
     let is_fence = |line: &str| line.trim_end() == "---";
+    if text.contains("---\r") && !text.contains('\n') {
+        return Err("has lines that end in a lone carriage return: save it with LF or CRLF".into());
+    }
     if !lines.next().is_some_and(is_fence) {
         return Err("is missing: the first line must be `---`".into());
     }

@@ -73,6 +73,12 @@ fn front_matter_that_would_cost_too_much_is_refused() {
     }
 }
 
+#[test]
+fn line_ends_that_hosts_cannot_read_are_named() {
+    let error = front_matter(b"---\rname: a\r---\r").unwrap_err();
+    assert!(error.to_string().contains("lone carriage return"), "{error}");
+}
+
 proptest! {
     #![proptest_config(crate::seeded())]
 

@@ -195,6 +195,9 @@ async fn the_declaration_and_the_results_have_what_the_extension_requires() {
 async fn a_fault_of_the_server_is_an_internal_error() {
     let folder = Folder::with(&[("a/SKILL.md", &instructions("a"))]);
     let client = folder.serve(&["--skills", "."]).await.client;
+    folder.write("a/inner/.gitignore", "#".repeat(5 << 20));
+    let error = client.request("skills/get", json!({ "uri": "skill://a/SKILL.md" })).await;
+    assert!(matches!(error, Err(Error::Rpc(it)) if it.code == RpcError::INTERNAL_ERROR));
     folder.write("a/.gitignore", "#".repeat(5 << 20));
     let error = client.skills().await.unwrap_err();
     assert!(matches!(&error, Error::Rpc(it) if it.code == RpcError::INTERNAL_ERROR), "{error}");
