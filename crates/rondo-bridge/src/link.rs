@@ -181,7 +181,8 @@ impl Link {
     /// Passes on a client's notification, unless it is about its own hop.
     pub(crate) fn tell(&self, notification: &Params) {
         match notification.method() {
-            method::INITIALIZED | method::CANCELLED | method::PROGRESS => return,
+            method::INITIALIZED | method::CANCELLED => return,
+            method::PROGRESS if !self.board.awaits_progress(notification) => return,
             method::ROOTS_CHANGED => return self.board.roots_changed(),
             // Some servers run a request that has no id, and these would have passed no check.
             name if name == method::CALL_TOOL || name.starts_with("tasks/") => return,

@@ -25,7 +25,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::table::{Seated, Table};
+use self::table::{Open, Seated, Table};
 use crate::questions::Answer;
 
 /// How long a question with several suspects waits for the quick ones among them to finish.
@@ -138,6 +138,13 @@ impl Board {
         let Some(cx) = seated.map(|seated| seated.cx.clone()) else { return false };
         drop(table);
         notification.decode().map(|params| pass(&cx, notification, params)).is_ok()
+    }
+
+    /// Whether a client's progress is about one of this server's open requests.
+    pub(crate) fn awaits_progress(&self, report: &Params) -> bool {
+        let token = report.decode().ok().and_then(|report: Progress| report.progress_token);
+        let is_named = |open: &Open| open.asked.request.progress_token() == token;
+        token.is_some() && self.table.lock().questions.values().any(is_named)
     }
 
     pub(crate) fn roots_changed(&self) {

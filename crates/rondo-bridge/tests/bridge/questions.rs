@@ -176,6 +176,28 @@ async fn between_old_peers_unknown_requests_and_errors_cross() {
 }
 
 #[tokio::test]
+async fn a_clients_progress_reaches_only_the_server_whose_request_it_is_about() {
+    let front = setup(|_| {}).join([old_server("a"), old_server("b")]).await;
+    let (asked, mut was_asked) = tokio::sync::mpsc::unbounded_channel();
+    let slow = plain(ERAS[1]).on_request(move |_| {
+        asked.send(()).ok();
+        std::future::pending()
+    });
+    let client = front.connect(slow).await;
+    let request = json!({"method": "x/y", "params": {"_meta": {"progressToken": 7}}});
+    tokio::spawn(client.call("a__request", request).into_future());
+    was_asked.recv().await;
+    for token in [7, 8] {
+        let report = json!({"progressToken": token, "progress": 1});
+        client.notify("notifications/progress", report).await.unwrap();
+    }
+    for (tool, count) in [("a__seen", 1), ("b__seen", 0)] {
+        let seen = client.call(tool, ()).await.unwrap().text();
+        assert_eq!(seen.matches("notifications/progress").count(), count, "{seen}");
+    }
+}
+
+#[tokio::test]
 async fn an_unknown_request_that_a_new_client_cannot_take_is_refused_while_its_call_is_open() {
     let front = front().await;
     let client = front.connect(answering(NEW)).await;
