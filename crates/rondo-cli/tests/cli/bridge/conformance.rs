@@ -11,15 +11,17 @@ fn upstream() -> Server {
     Server::stdio(&Command::new(binary("conformance-server")))
 }
 
-/// Neither is scored, and the server does not pass them alone either.
+/// None is scored. The first two are left out for the server alone too. The last wants a client
+/// without tasks refused, where the bridge follows the task for it.
 fn is_served(name: &str) -> bool {
-    !["server-sse-polling", "tasks-status-notifications"].contains(&name)
+    !["server-sse-polling", "tasks-status-notifications", "tasks-required-task-error"]
+        .contains(&name)
 }
 
 #[test]
 fn both_requirement_sets_pass_with_no_warnings() {
     let bridge = on_http(&[], &upstream());
-    for (revision, runs) in [("2026-07-28", 49), ("2025-11-25", 32)] {
+    for (revision, runs) in [("2026-07-28", 48), ("2025-11-25", 32)] {
         conformance::assert_clean(&conformance::server(&bridge.url, revision, is_served), runs);
     }
 }
