@@ -47,8 +47,10 @@ impl Connection {
                     response.into_result().map(|json| RawResult(json, noted)).map_err(Error::Rpc);
                 // An error that a stream carries is about its request, whatever id it names.
                 let id = id.filter(|id| number(id).is_some() || stream.is_none());
-                if outcome.is_err() {
-                    self.show_error(id.as_ref().map_or(stream, number), &bytes);
+                if outcome.is_err()
+                    && let Some(watch) = self.watch(id.as_ref().map_or(stream, number))
+                {
+                    watch.show_error(&bytes, |_| {});
                 }
                 if id.is_some() || outcome.is_err() {
                     return self.answer(id.as_ref(), outcome, stream);
@@ -59,14 +61,6 @@ impl Connection {
             Err(malformed) => return self.reject(&bytes, malformed, stream),
         }
         None
-    }
-
-    fn show_error(&self, request: Option<i64>, response: &[u8]) {
-        if let Some(callback) = self.watch(request).and_then(|it| it.listeners.on_error.clone())
-            && let Ok(response) = serde_json::from_slice::<rondo_wire::RawObject>(response)
-        {
-            response.get("error").into_iter().for_each(&*callback);
-        }
     }
 
     /// Fails the request that unreadable bytes were meant to answer. Anything else is skipped: it

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use rondo_wire::{Params, model::Progress, names::method};
+use rondo_wire::{Params, RawObject, model::Progress, names::method};
 use tokio::time::{Instant, sleep};
 
 use crate::{
@@ -20,7 +20,7 @@ pub(crate) struct Listeners {
     pub(crate) on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
     pub(crate) on_notification: Option<OnNotification>,
     pub(crate) on_request: Option<OnRequest>,
-    pub(crate) on_error: Option<Arc<dyn Fn(rondo_wire::RawObject) + Send + Sync>>,
+    pub(crate) on_error: Option<Arc<dyn Fn(RawObject) + Send + Sync>>,
 }
 
 pub(crate) struct Watch {
@@ -125,6 +125,17 @@ impl Watch {
             biased;
             outcome = work => outcome,
             error = self.expiry(limit, Duration::MAX) => Err(error),
+        }
+    }
+
+    /// Shows the `error` of a response to a caller that wants its text, once it has been edited.
+    pub(crate) fn show_error(&self, response: &[u8], edit: impl FnOnce(&mut serde_json::Value)) {
+        if let Some(callback) = &self.listeners.on_error
+            && let Ok(response) = serde_json::from_slice::<RawObject>(response)
+            && let Some(mut error) = response.get::<RawObject>("error")
+        {
+            error.edit(edit);
+            callback(error);
         }
     }
 }

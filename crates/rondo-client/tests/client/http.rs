@@ -312,3 +312,33 @@ async fn no_url_in_a_schema_a_question_or_an_icon_is_fetched() {
     builder.connect(&*mock.url).await.unwrap().call("t", ()).await.unwrap();
     assert_eq!((mock.seen("tools/call").len(), elsewhere.all().len()), (2, 0));
 }
+
+#[tokio::test]
+async fn an_error_under_an_error_status_is_shown_whole_but_for_the_key() {
+    const ERROR: &str =
+        r#"{"code":-32602,"message":"KEY?","data":{"got":["KEY"],"n":1.10},"odd":"KEY"}"#;
+    let mock = Mock::start(|seen| match seen.what() {
+        "x" => {
+            let (id, error) = (&seen.body["id"], ERROR.replace("KEY", r"key\/0123456789"));
+            Reply::new(400, &format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#))
+        }
+        _ => seen.modern(),
+    })
+    .await;
+    let endpoint = Endpoint::new(&mock.url).header("X-Api-Key", "key/0123456789");
+    let (show, shown) = std::sync::mpsc::channel();
+    let request = Client::connect(endpoint).await.unwrap().request("x", ());
+    let outcome = request.on_error(move |error| show.send(error).unwrap()).await;
+    let hidden = ERROR.replace("KEY", "[hidden]");
+    assert_eq!(outcome, Err(Error::Rpc(serde_json::from_str(&hidden).unwrap())));
+    assert_eq!(serde_json::to_string(&shown.try_recv().unwrap()).unwrap(), hidden);
+}
+
+#[tokio::test]
+async fn an_error_of_the_newest_revision_leads_to_no_older_transport() {
+    for code in [-32020, -32021, -32022] {
+        let mock = Mock::start(move |seen| seen.error(400, code)).await;
+        Client::connect(&*mock.url).await.unwrap_err();
+        assert!(mock.all().iter().all(|seen| seen.what() == "server/discover"), "{code}");
+    }
+}

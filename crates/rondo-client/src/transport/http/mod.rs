@@ -20,6 +20,7 @@ use rondo_wire::{
     Message, Revision,
     names::{self, method},
 };
+use serde_json::Value;
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 use url::Url;
@@ -113,16 +114,17 @@ impl Http {
             Some(tool) if request.mirrored.is_empty() => mirror::of_call(tool)?,
             _ => mirror::headers(&message, request.mirrored)?,
         };
-        let is_initialize = request.method == method::INITIALIZE;
         let response = self.send(connection, message, &mirrored, Some(request.watch)).await?;
         if !response.status().is_success() {
-            return Err(self.failure(connection, response, is_initialize).await);
+            return Err(self.failure(connection, response, Some(request)).await);
         }
         if self.old_endpoint.get().is_some() {
             response.into_body().discard();
             return std::future::pending().await;
         }
-        if is_initialize && let Some(id) = response.headers().get(SESSION_ID) {
+        if request.method == method::INITIALIZE
+            && let Some(id) = response.headers().get(SESSION_ID)
+        {
             self.session.get_or_init(|| id.clone());
         }
         if streams::is_stream(&response) {
@@ -142,7 +144,7 @@ impl Http {
             if connection.is_modern() { mirror::headers(&message, &[])? } else { vec![] };
         let response = self.send(connection, message, &mirrored, None).await?;
         if !response.status().is_success() {
-            return Err(self.failure(connection, response, false).await);
+            return Err(self.failure(connection, response, None).await);
         }
         response.into_body().discard();
         Ok(())
@@ -217,7 +219,7 @@ impl Http {
         &self,
         connection: &Connection,
         response: Response<Body>,
-        is_initialize: bool,
+        request: Option<&Outgoing<'_>>,
     ) -> Error {
         if self.is_session_lost(connection, response.status()) {
             connection.retire(Error::SessionLost);
@@ -235,15 +237,29 @@ impl Http {
         };
         let hide = |text: &str| without_secrets(text, &[&sent, &self.headers]);
         let quote = |text: &str| excerpt(&hide(text));
+        let is_initialize = request.is_some_and(|request| request.method == method::INITIALIZE);
         match error {
             Some(mut error) if !is_initialize || is_modern_error(&error) => {
+                if let Some(request) = request {
+                    request.watch.show_error(&page, |error| change_strings(error, &hide));
+                }
                 error.message = hide(&error.message);
+                error.data.iter_mut().for_each(|data| change_strings(data, &hide));
                 Error::Rpc(error)
             }
             // The status of this refusal decides whether HTTP+SSE is tried.
             Some(error) => Error::Http { status, body: quote(&error.to_string()) },
             None => Error::Http { status, body: quote(&String::from_utf8_lossy(&page)) },
         }
+    }
+}
+
+fn change_strings(value: &mut Value, change: &impl Fn(&str) -> String) {
+    match value {
+        Value::String(text) => *text = change(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| change_strings(item, change)),
+        Value::Object(members) => members.values_mut().for_each(|it| change_strings(it, change)),
+        _ => {}
     }
 }
 
