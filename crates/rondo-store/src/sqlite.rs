@@ -40,7 +40,8 @@ pub(crate) async fn open(
         pool.test_before_acquire(false).connect_lazy_with(options.clone())
     };
     let pair = Pair { read: pool(READERS, PATIENCE), write: pool(1, WRITE_QUEUE) };
-    let outgoing = crate::sqlite_events::start(&pair, events, background);
+    let outgoing = crate::sqlite_events::start(&pair, events, background).await;
+    let outgoing = outgoing.map_err(OpenError::new).map_err(in_file)?;
     Ok((Pools::Sqlite(Arc::new(pair), outgoing), identity))
 }
 

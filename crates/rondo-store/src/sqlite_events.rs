@@ -2,7 +2,8 @@
 //!
 //! A record holds a batch of events, one to a line, and its version names the process that wrote
 //! it. Its key is `event/` and the time, or the number after the last key if that is later. SQLite
-//! has one writer at a time, so no key appears behind one that has been read.
+//! has one writer at a time, so no key appears behind one that has been read. Once that one has been
+//! swept, a clock that was set back can give an earlier key, so a reader then starts from the first.
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -24,27 +25,26 @@ const MOST_UNWRITTEN: usize = 1 << 16;
 const WRITE: &str = "INSERT INTO rondo_records (key, version, expires, data) \
     SELECT printf('event/%016d', max($1, COALESCE(substr(max(key), 7) + 1, 0))), $2, $1 + $3, $4 \
     FROM rondo_records WHERE key > 'event/' AND key < 'event0'";
-const READ: &str =
-    "SELECT key, version, data FROM rondo_records WHERE key > $1 AND key < 'event0' ORDER BY key";
+const LAST: &str =
+    "SELECT COALESCE(max(key), '') FROM rondo_records WHERE key > 'event/' AND key < 'event0'";
+const READ: &str = "SELECT key, version, data FROM rondo_records \
+    WHERE key > COALESCE((SELECT key FROM rondo_records WHERE key = $1), 'event/') \
+    AND key < 'event0' ORDER BY key";
 
 /// Takes the events of this process for the others.
 pub(crate) type Outgoing = mpsc::Sender<String>;
 
-pub(crate) fn start(
+pub(crate) async fn start(
     pair: &Pair<Sqlite>,
     events: &Events,
     background: &mut JoinSet<()>,
-) -> Outgoing {
+) -> sqlx::Result<Outgoing> {
+    let last_key = sqlx::query_scalar(LAST).fetch_one(&pair.read).await?;
     let ((outgoing, unwritten), process) =
         (mpsc::channel(MOST_UNWRITTEN), i64::from_le_bytes(random()));
     background.spawn(write(pair.write.clone(), process, unwritten));
-    background.spawn(read(
-        pair.read.clone(),
-        process,
-        format!("event/{:016}", now() - 1),
-        events.clone(),
-    ));
-    outgoing
+    background.spawn(read(pair.read.clone(), process, last_key, events.clone()));
+    Ok(outgoing)
 }
 
 async fn write(pool: SqlitePool, process: i64, mut unwritten: mpsc::Receiver<String>) {

@@ -6,7 +6,7 @@ use http::Method;
 use rondo_mcp::{
     Catalog, Context, NoArgs, Resource, Server, Tool, Value, json,
     model::{Change, LogLevel},
-    store,
+    store::{self, Draft, Store},
 };
 use rondo_test_support::Postgres;
 
@@ -47,6 +47,30 @@ async fn replicas_share_an_sqlite_file() {
     let url = |name| format!("sqlite:{}", folder.path().join(name).display());
     rounds_polls_answers_cancels_and_changes_go_to_any_replica(&url("tasks.db")).await;
     a_session_of_an_earlier_revision_goes_to_any_replica(&url("sessions.db")).await;
+}
+
+#[tokio::test]
+async fn changes_still_cross_an_sqlite_file_once_the_clock_is_set_back() {
+    let (world, folder) = (World::new(), tempfile::tempdir().unwrap());
+    let url = format!("sqlite:{}", folder.path().join("store.db").display());
+    let ((_a, catalog), (b, _)) = tokio::join!(replica(&world, &url), replica(&world, &url));
+    let filter = json!({ "notifications": { "resourceSubscriptions": [URI] } });
+    let mut stream = b.post(request("subscriptions/listen", filter)).send().await;
+    stream.next().await;
+    let mut change_crosses = async || {
+        catalog.announce(&Change::Resource(URI.into()));
+        assert_eq!(stream.next().await.unwrap()["params"]["uri"], URI);
+    };
+    // What a clock that is far ahead leaves: an event, and the next one after it. Both are swept.
+    let (file, keys) =
+        (store::open(&url).await.unwrap(), ["event/9000000000000000", "event/9000000000000001"]);
+    file.put(keys[0], None, Draft::new("", Duration::from_secs(600))).await.unwrap();
+    change_crosses().await;
+    for key in keys {
+        assert!(file.get(key).await.unwrap().is_some());
+        file.remove(key, None).await.unwrap();
+    }
+    change_crosses().await;
 }
 
 async fn rounds_polls_answers_cancels_and_changes_go_to_any_replica(url: &str) {
