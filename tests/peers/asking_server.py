@@ -1,5 +1,6 @@
 """A server on the official Python SDK whose tool asks a question. With `--http` it listens, and with
-`--tls FILE` it does so under a new certificate for itself, which it writes to FILE."""
+`--tls FILE` it does so under a new certificate for itself, which it writes to FILE.
+`/away?to=URL` redirects."""
 
 import datetime
 import ipaddress
@@ -14,6 +15,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from mcp.server.mcpserver import Elicit, MCPServer, Resolve
 from pydantic import BaseModel, Field
+from starlette.requests import Request
+from starlette.responses import RedirectResponse
 
 server = MCPServer("kitchen")
 
@@ -31,6 +34,11 @@ def details(dish: str) -> Elicit[Order]:
 @server.tool()
 def order(dish: str, answer: Annotated[Order, Resolve(details)]) -> str:
     return f"{answer.count} {answer.size} {dish}, note: {answer.note}"
+
+
+@server.custom_route("/away", methods=["POST"])
+async def away(request: Request) -> RedirectResponse:
+    return RedirectResponse(request.query_params["to"])
 
 
 def certify(path: Path) -> None:

@@ -54,14 +54,19 @@ impl World {
         log.lines().map(String::from).collect()
     }
 
-    /// Waits for the window with this number, and logs in there.
-    fn visit(&self, window: usize) {
+    /// Waits for the window with this number, and gives its URL.
+    fn window(&self, window: usize) -> String {
         let deadline = Instant::now() + PATIENCE;
         while self.windows().len() <= window {
             assert!(Instant::now() < deadline, "no page opened");
             thread::sleep(Duration::from_millis(10));
         }
-        self.issuer.order("visit", json!({ "url": self.windows()[window] }));
+        self.windows().remove(window)
+    }
+
+    /// Logs in at the window with this number.
+    fn visit(&self, window: usize) {
+        self.issuer.order("visit", json!({ "url": self.window(window) }));
     }
 
     /// Runs a command that opens one page.
@@ -165,6 +170,18 @@ fn a_machine_with_no_browser_takes_the_pasted_redirect() {
     bridged.args(["bridge", "--config"]).arg(config);
     bridged.env("RONDO_CREDENTIALS", world.home.path().join("logins"));
     assert!(run(&mut bridged).ok().starts_with("far"));
+}
+
+#[test]
+fn the_page_of_a_login_reaches_the_browser_through_no_shell() {
+    let folder = TempDir::new().unwrap();
+    let world = World::new(Issuer::start(), serve(&folder));
+    let page = format!("{}/$(true)'$HOME';true", world.issuer.url);
+    world.issuer.order("set", json!({ "metadata": { "authorization_endpoint": page } }));
+    let _login =
+        Process::spawn(world.command(&["login"]).stdin(Stdio::piped()).stderr(Stdio::null()));
+    let opened = world.window(0);
+    assert!(opened.starts_with(&page) && opened.contains("&state="), "{opened}");
 }
 
 #[test]

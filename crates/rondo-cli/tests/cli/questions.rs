@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::{Server, run, script};
+use crate::support::{Server, rondo, run, script};
 
 /// The flags that a failed run suggests, in order.
 fn suggested(stderr: &str) -> Vec<&str> {
@@ -82,6 +82,21 @@ fn a_certificate_must_be_trusted() {
     server.run(&["list"]).fails(3, "certificate");
     let tools = run(server.command(&["list"]).env("SSL_CERT_FILE", &certificate)).ok();
     assert!(tools.starts_with("order\tdish"), "{tools}");
+}
+
+#[test]
+fn a_redirect_never_leads_from_https_to_http() {
+    let dir = tempfile::tempdir().unwrap();
+    let certificate = dir.path().join("kitchen.pem");
+    let server = Server::http(script("asking_server.py").arg("--tls").arg(&certificate));
+    let secure = server.args[1].to_str().unwrap();
+    let redirected = |to: &str| {
+        let url = secure.replace("/mcp", &format!("/away?to={to}"));
+        run(rondo(&["list", "--url", &url]).env("SSL_CERT_FILE", &certificate))
+    };
+    assert!(redirected(secure).ok().starts_with("order"));
+    // Only the scheme differs.
+    redirected(&secure.replace("https:", "http:")).fails(3, "a redirect leads to http://");
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod children;
 mod clock;
 mod eras;
 mod http;
+mod launchers;
 mod limits;
 mod lists;
 mod mock;

@@ -6,7 +6,9 @@ use std::{
 };
 
 use rondo_mcp::{
-    Context, NoArgs, Prompt, Resource, Result, Revision, State, Tool, json,
+    Context, NoArgs, Prompt, Resource, Result, Revision, RpcError, State, Tool, Value,
+    client::Answer,
+    json,
     model::{LogLevel, ToolResult},
     store::MemoryStore,
     testing::{Round, TestClient, WITH_FORMS},
@@ -114,6 +116,51 @@ async fn a_failure_is_journalled_and_a_value_is_decoded_from_the_first_run_on() 
         client.accept("First?", yes()).accept("Second?", yes());
         client.call("recall", ()).await.unwrap();
         assert_eq!(probe.events(), ["tried", "no luck 1 0", "no luck 1 0", "no luck 1 0"]);
+    }
+}
+
+#[tokio::test]
+async fn every_kind_of_entry_comes_back_from_sealed_state_and_from_a_task() {
+    const LONG: &str = "a name that is too long to be kept inline, größer";
+    fn data() -> Value {
+        json!({ "list": [null, -1, u64::MAX, 0.1, "\0\"é"], "empty": {} })
+    }
+    fn error() -> RpcError {
+        RpcError::new(7, "no").with_data(data())
+    }
+    async fn remember(cx: &Context, probe: &Probe) -> Result<rondo_mcp::Error> {
+        cx.progress(0.5, None, "");
+        cx.step("nothing", |_| probe.effect("ran")).await?;
+        assert_eq!(cx.step(LONG, |_| async { Ok(data()) }).await?, data());
+        let message = cx.step::<(), _>("message", |_| async { Err("no luck".into()) }).await;
+        assert_eq!(message.unwrap_err().to_string(), "no luck");
+        let failed = cx.step::<(), _>("error", |_| async {
+            probe.note("ran");
+            Err(error().into())
+        });
+        let failed = failed.await.unwrap_err();
+        assert!(cx.ask::<Confirm>(LONG, "Yes?").await?.ok);
+        assert!(cx.ask::<Confirm>("refused", "No?").await.is_err());
+        Ok(failed)
+    }
+    #[tool(resumable)]
+    async fn recall(cx: &Context, probe: State<Probe>, late: bool) -> Result<()> {
+        let before = remember(cx, &probe).await?;
+        cx.detach().await?;
+        let inside = remember(cx, &probe).await?;
+        Err(if late { inside } else { before })
+    }
+    for revision in WITH_FORMS {
+        let probe = Probe::default();
+        let client = TestClient::connect(probe.bare().tool(recall::tool()), revision).await;
+        for late in [false, true] {
+            for _ in 0..2 {
+                client.accept("Yes?", yes()).answer("No?", Answer::decline());
+            }
+            let outcome = soon(client.call("recall", json!({ "late": late }))).await;
+            assert_eq!(outcome.unwrap_err(), error().into());
+        }
+        assert_eq!(probe.count("ran"), 8);
     }
 }
 

@@ -105,6 +105,19 @@ test("a view has an origin and storage of its own", async (t) => {
   }
 });
 
+test("a view whose sandbox is out of reach runs nowhere else", async (t) => {
+  const page = await inspect(t, FIXTURE);
+  const isSandbox = ({ hostname }) => hostname.endsWith(".rondo.localhost");
+  await page.route(isSandbox, (route) => route.abort());
+  await page.clock.install();
+  const [run] = await Promise.all([call(page, "manual"), page.waitForEvent("requestfailed")]);
+  assert.equal(await output(run), "early");
+  await page.clock.fastForward(20_000);
+  await see(run, "did not start within 20 seconds");
+  assert.equal(await page.locator("iframe").count(), 0);
+  assert.equal(await page.evaluate(() => window.heard), undefined);
+});
+
 test("a view reaches only the sites that it declared well", async (t) => {
   const [page, good, other] = await Promise.all([inspect(t, FIXTURE), site(t), site(t)]);
   const reach = async (origins) => {
