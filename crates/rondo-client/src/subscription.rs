@@ -50,8 +50,10 @@ struct Unread {
     /// Set once the stream has ended, with the error that is yet to be read.
     end: Option<Option<Error>>,
     waker: Option<Waker>,
-    callback: Option<Box<dyn Fn(Change, &Params) + Send>>,
+    callback: Option<OnChange>,
 }
+
+type OnChange = Box<dyn Fn(Change, &Params) + Send>;
 
 /// Who listens on one connection to an old server, whose notifications name no subscription.
 #[derive(Default)]
