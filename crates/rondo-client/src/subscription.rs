@@ -28,8 +28,6 @@ use crate::{
 
 const MOST_UNREAD: usize = 10_000;
 
-type OnChange = Box<dyn Fn(Change, &Params) + Send>;
-
 /// A stream of changes. Dropping it unsubscribes.
 ///
 /// Repeats of a change that was not read yet are merged. When the connection is lost it is made
