@@ -10,7 +10,7 @@ use rondo_mcp::{
     json,
 };
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{TcpSocket, TcpStream},
 };
 
@@ -220,4 +220,28 @@ async fn a_peer_that_pauses_or_waits_for_the_server_keeps_its_connection() {
         pass(HOUR * 9 / 10).await;
     }
     assert!(response.len() > 24 << 20, "cut at {}", response.len());
+}
+
+#[tokio::test]
+async fn a_listener_that_keeps_sending_loses_its_connection() {
+    let server = Probe::default().server().limits(|limits| limits.heartbeat = HOUR);
+    let (catalog, http) = (server.catalog(), Http::start(server).await);
+    let session = http.session("2025-11-25").await;
+    let mut socket = BufReader::new(TcpStream::connect(http.address).await.unwrap());
+    let mut reads_after = async |input: &[u8], wanted: &str| {
+        socket.write_all(input).await.unwrap();
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        catalog.announce(&rondo_mcp::model::Change::Tools);
+        let mut lines = (&mut socket).lines();
+        while let Ok(Some(line)) = soon(lines.next_line()).await {
+            if line.contains(wanted) {
+                return true;
+            }
+        }
+        false
+    };
+    let get = format!("GET /mcp HTTP/1.1\r\nhost: localhost\r\nmcp-session-id: {session}\r\n\r\n");
+    assert!(reads_after(get.as_bytes(), "list_changed").await);
+    assert!(reads_after(&[b'x'; 4096], "list_changed").await);
+    assert!(!reads_after(b"x", "anything before the end").await);
 }

@@ -7,13 +7,16 @@ use std::{future::poll_fn, io, pin::Pin};
 
 use http::{HeaderValue, header};
 use http_body::Body;
-use tokio::io::{AsyncWriteExt, copy_buf, sink};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, copy_buf, sink};
 
 use super::{
     HttpBody,
     response::Response,
     stall::{Activity, Socket},
 };
+
+/// The connection takes no further request, so a client that sends more than this is dropped.
+const MOST_IGNORED: u64 = 4 << 10;
 
 /// Leaves the body of a lasting response with its connection, for [`write`].
 pub(super) fn set_aside(response: &mut Response, connection: &Activity) {
@@ -26,8 +29,8 @@ pub(super) fn set_aside(response: &mut Response, connection: &Activity) {
 /// Ends with the body, or when the client hangs up.
 pub(super) async fn write(body: HttpBody, mut socket: Socket) -> io::Result<()> {
     let mut body = socket.0.clone().follow_body(body);
-    let (mut incoming, mut nowhere) =
-        (tokio::io::BufReader::with_capacity(64, socket.clone()), sink());
+    let mut incoming = BufReader::with_capacity(64, socket.clone().take(MOST_IGNORED + 1));
+    let mut nowhere = sink();
     let chunks = async {
         while let Some(Ok(frame)) = poll_fn(|task| Pin::new(&mut body).poll_frame(task)).await {
             let data = frame.into_data().unwrap_or_default();
@@ -38,7 +41,7 @@ pub(super) async fn write(body: HttpBody, mut socket: Socket) -> io::Result<()> 
     };
     tokio::select! {
         biased;
-        hung_up = copy_buf(&mut incoming, &mut nowhere) => hung_up.map(drop),
+        ended = copy_buf(&mut incoming, &mut nowhere) => ended.map(drop),
         written = chunks => written,
     }
 }
