@@ -43,7 +43,7 @@ pub(crate) fn measure(bytes: &[u8]) -> Option<(usize, bool)> {
 
 /// How many of the first few bytes need no escape. Most strings are short and have none, and for
 /// them this is quicker than choosing vectors.
-#[inline]
+#[inline(always)]
 fn plain_start(bytes: &[u8]) -> usize {
     let is_special = |byte: &u8| (*byte == b'"') | (*byte == b'\\') | (*byte < b' ');
     // With no early exit inside a chunk, the compiler tests all of its bytes at once.
@@ -59,28 +59,28 @@ fn measure_blocks(bytes: &[u8]) -> Option<(usize, bool)> {
 
 #[inline(always)]
 fn measure_with(simd: impl Simd, bytes: &[u8]) -> Option<(usize, bool)> {
-    let (mut at, mut has_escapes, mut spare) = (0, false, None);
-    while at < bytes.len() {
+    let (mut carry, mut has_escapes, mut spare) = (0, false, None);
+    for at in (0..bytes.len()).step_by(BLOCK) {
         let block = Block::of(simd, window(&bytes[at..], &mut spare));
-        let escapes = block.escapes();
-        let ends = block.equal(b'"') & !(escapes << 1);
+        let escapes = block.escapes(carry);
+        let letters = escapes << 1 | carry;
+        carry = escapes >> (BLOCK - 1);
+        let ends = block.equal(b'"') & !letters;
         let inside = ends.wrapping_sub(1) & !ends;
         if block.controls() & inside != 0 {
             return None;
         }
-        if escapes & inside != 0 {
+        if letters & inside != 0 {
             has_escapes = true;
             let common = b"\"\\nt".iter().fold(0, |all, letter| all | block.equal(*letter));
-            for mark in marks(escapes & inside & !(common >> 1)) {
-                let escape = &bytes[at + mark..];
+            for mark in marks(letters & inside & !common) {
+                let escape = &bytes[at + mark - 1..];
                 (meaning(*escape.get(1)?).is_some() || code_unit(escape).is_some()).then_some(())?;
             }
         }
         if ends != 0 {
             return Some((at + ends.trailing_zeros() as usize, has_escapes));
         }
-        // A block never starts between a backslash and its letter.
-        at += BLOCK + (escapes >> (BLOCK - 1)) as usize;
     }
     None
 }
@@ -117,10 +117,13 @@ pub(crate) fn unescape(json: &str) -> Option<Vec<u8>> {
 
 #[inline(always)]
 fn unescape_with(simd: impl Simd, bytes: &[u8]) -> Option<Vec<u8>> {
-    let (mut out, mut at, mut spare) = (Vec::with_capacity(bytes.len() + BLOCK), 0, None);
-    while at < bytes.len() {
-        let (window, mut from) = (window(&bytes[at..], &mut spare), 0);
-        for mark in marks(Block::of(simd, window).escapes()) {
+    let mut out = Vec::with_capacity(bytes.len() + BLOCK);
+    let (mut carry, mut from, mut spare) = (0, 0, None);
+    for at in (0..bytes.len()).step_by(BLOCK) {
+        let window = window(&bytes[at..], &mut spare);
+        let escapes = Block::of(simd, window).escapes(carry);
+        carry = escapes >> (BLOCK - 1);
+        for mark in marks(escapes) {
             // The second half of a surrogate pair was taken with the first.
             let Some(plain) = mark.checked_sub(from) else { continue };
             append::<BLOCK>(&mut out, &window[from..], plain);
@@ -139,7 +142,7 @@ fn unescape_with(simd: impl Simd, bytes: &[u8]) -> Option<Vec<u8>> {
         if from < end {
             append::<BLOCK>(&mut out, &window[from..], end - from);
         }
-        at += from.max(end);
+        from = from.saturating_sub(BLOCK);
     }
     Some(out)
 }
@@ -165,10 +168,11 @@ impl<S: Simd> Block<S> {
     }
 
     /// The backslashes that begin an escape: in each run of them, the first and every second after.
+    /// `carry` is 1 if the block before ended with one.
     #[inline(always)]
-    fn escapes(self) -> u64 {
+    fn escapes(self, carry: u64) -> u64 {
         const EVEN: u64 = 0x5555_5555_5555_5555;
-        let all = self.equal(b'\\');
+        let all = self.equal(b'\\') & !carry;
         // Adding its first bit to a run clears it, which tells the runs that start evenly.
         let in_even_runs = all & !all.wrapping_add(all & !(all << 1) & EVEN);
         in_even_runs & EVEN | all & !in_even_runs & !EVEN

@@ -115,34 +115,39 @@ impl Context {
         message: impl Into<String>,
         url: impl Into<String>,
     ) -> Result<(), Refusal> {
-        let question = Question::Url(UrlRequest::new(message, url));
+        let question = Box::new(Question::Url(UrlRequest::new(message, url)));
         self.question(name.into(), question, |answer, _| read_elicited(answer, |_| Some(()))).await
     }
 
     /// Asks the client's model for a message.
     pub async fn sample(&self, name: impl Into<String>, request: SamplingRequest) -> Sampled {
-        let question = Question::Sampling(Box::new(request));
+        let question = Box::new(Question::Sampling(Box::new(request)));
         self.question(name.into(), question, |answer, _| serde_json::from_str(answer).ok()).await
     }
 
     /// Asks the client for the folders that it works in.
     pub async fn roots(&self, name: impl Into<String>) -> Vec<Root> {
         let read = |answer: &str, _| serde_json::from_str::<Roots>(answer).ok();
-        self.question(name.into(), Question::Roots, read).await.roots
+        self.question(name.into(), Box::new(Question::Roots), read).await.roots
     }
 
-    async fn ask_form<T: DeserializeOwned>(&self, name: String, form: Form) -> Result<T, Refusal> {
+    fn ask_form<T: DeserializeOwned>(
+        &self,
+        name: String,
+        form: Form,
+    ) -> impl Future<Output = Result<T, Refusal>> {
         let schema = form.requested_schema.clone();
-        let read =
-            |answer: &str, age| read_elicited(answer, |content| read_fields(&schema, content, age));
-        self.question(name, Question::Form(form), read).await
+        self.question(name, Box::new(Question::Form(form)), move |answer, age| {
+            read_elicited(answer, |content| read_fields(&schema, content, age))
+        })
     }
 
-    /// `read` gives `None` for an answer that does not fit the question.
+    /// `read` gives `None` for an answer that does not fit the question. That is boxed, since each
+    /// round moves it several times.
     async fn question<T>(
         &self,
         name: String,
-        question: Question,
+        question: Box<Question>,
         read: impl Fn(&str, Age) -> Option<T>,
     ) -> T {
         if let Some(cause) = question.fault() {
@@ -224,7 +229,7 @@ impl Round {
         &mut self,
         name: &str,
         slot: &Slot,
-        question: Question,
+        question: Box<Question>,
         read: impl Fn(&str, Age) -> Option<T>,
     ) -> Result<Option<T>, RpcError> {
         let shown = digest(&question);

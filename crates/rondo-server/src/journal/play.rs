@@ -96,9 +96,12 @@ fn finish(cx: &Context, result: Result<Reply>) -> Result<Ended> {
 
 impl Round {
     fn take_questions(&mut self) -> InputRequired {
-        let (asked, questions): (Vec<_>, Vec<_>) = self.open.drain(..).unzip();
-        let keyed = asked.iter().map(|asked| asked.key.to_string()).zip(questions).collect();
-        self.journal.asked = asked;
+        self.journal.asked.clear();
+        let mut keyed = Vec::with_capacity(self.open.len());
+        for (asked, question) in self.open.drain(..) {
+            keyed.push((asked.key.to_string(), *question));
+            self.journal.asked.push(asked);
+        }
         InputRequired { questions: keyed, state: self.journal.own.take(), relayed: None }
     }
 }

@@ -45,9 +45,9 @@ pub(crate) struct Round {
     waiting: BTreeMap<(usize, u64), Waker>,
     arrivals: u64,
     /// The questions that the round will end with.
-    pub(super) open: Vec<(Asked, Question)>,
+    pub(super) open: Vec<(Asked, Box<Question>)>,
     /// The questions whose answers came with no state, in case they must be asked after all.
-    pub(super) unasked: Vec<(Asked, Question)>,
+    pub(super) unasked: Vec<(Asked, Box<Question>)>,
     pub(super) running_steps: isize,
     /// How many entries are known to hold no answer that is still to be pinned.
     pub(super) pinned: usize,

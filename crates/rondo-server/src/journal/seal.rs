@@ -17,7 +17,7 @@ use crate::{Context, Server, SetupError, caller, token};
 const VARIABLE: &str = "RONDO_STATE_KEY";
 /// The format of what tasks keep sealed in the store.
 const JSON: u8 = 1;
-/// The format of a journal, which travels in every round: postcard, at a third of the size of JSON.
+/// The format of a journal, which travels in every round: postcard, at half the size of JSON.
 const PACKED: u8 = 2;
 const HEAD: usize = 1 + size_of::<KeyId>() + NONCE;
 const NONCE: usize = 24;
