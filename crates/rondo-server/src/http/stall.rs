@@ -174,6 +174,15 @@ impl AsyncWrite for Socket {
         task: &mut task::Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        // The kernel takes one small piece faster than two.
+        let mut joined = [0; 1024];
+        if let [head, body] = parts
+            && let Some(joined) = joined.get_mut(..head.len() + body.len())
+        {
+            joined[..head.len()].copy_from_slice(head);
+            joined[head.len()..].copy_from_slice(body);
+            return self.poll_write(task, joined);
+        }
         let written = Pin::new(&mut *self.0.socket.lock()).poll_write_vectored(task, parts);
         self.0.wrote(written)
     }
