@@ -154,14 +154,9 @@ impl Entry {
 
     /// What this directory serves, in the order of the names' code points.
     pub fn list(&self) -> Result<Vec<Self>, FileError> {
-        self.list_and_count().map(|(entries, _)| entries)
-    }
-
-    /// Also gives the number of all that the directory holds.
-    pub(super) fn list_and_count(&self) -> Result<(Vec<Self>, usize), FileError> {
         let directory = self.enter()?;
         let names = directory.names().map_err(|error| self.fail(error))?;
-        Ok((names.sorted.iter().filter_map(|name| directory.admit(name)).collect(), names.count))
+        Ok(names.sorted.iter().filter_map(|name| directory.admit(name)).collect())
     }
 
     pub(super) fn enter(&self) -> Result<Arc<Directory>, FileError> {

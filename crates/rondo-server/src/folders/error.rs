@@ -45,6 +45,10 @@ impl FileError {
     pub fn problem(&self) -> &Problem {
         &self.problem
     }
+
+    pub(super) fn into_problem(self) -> Problem {
+        self.problem
+    }
 }
 
 impl Problem {

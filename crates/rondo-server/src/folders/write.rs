@@ -4,6 +4,7 @@ use std::{
     fs::File,
     io::{self, Write},
     path::Path,
+    sync::Arc,
 };
 
 use cap_std::fs::Dir;
@@ -101,22 +102,27 @@ impl Entry {
             return Err(self.fail(io::Error::other("it cannot be moved into itself")));
         }
         check_changeable(&self.parent, self.name()).map_err(|problem| self.fail(problem))?;
-        // In another place, other rules apply: they could uncover a file, or cover one.
         let mut unchecked = vec![self.clone()];
         while let Some(entry) = unchecked.pop() {
             if entry.is_branch() {
-                let (entries, count) = entry.list_and_count()?;
-                let stays_served = |inner: &Self| {
-                    let moved = [&to.path, &inner.path[self.path.len()..]].concat();
-                    to.directory.serves(&moved, inner.is_branch())
-                };
-                if entries.len() < count || !entries.iter().all(stays_served) {
-                    return Err(self.fail(Problem::Protected));
-                }
+                let entries = self.movable(&entry.enter()?, to).map_err(|it| self.fail(it))?;
                 unchecked.extend(entries.into_iter().filter(Self::is_branch));
             }
         }
         Ok(())
+    }
+
+    /// All that one directory in it holds, if that is served both here and once it is at `to`.
+    /// In another place, other rules apply: they could uncover a file, or cover one.
+    pub(super) fn movable(&self, from: &Arc<Directory>, to: &Place) -> Result<Vec<Self>, Problem> {
+        let stays_served = |inner: &Self| {
+            let moved = [&to.path, &inner.path[self.path.len()..]].concat();
+            to.directory.serves(&moved, inner.is_branch())
+        };
+        let names = from.names()?;
+        let served = names.sorted.iter().filter_map(|name| from.admit(name));
+        let entries = Vec::from_iter(served.filter(stays_served));
+        if entries.len() == names.count { Ok(entries) } else { Err(Problem::Protected) }
     }
 
     /// Moves it, unless something is there, or it is a directory with anything in it that is not
@@ -128,7 +134,7 @@ impl Entry {
             let (old, new) = (self.name(), to.vacant_name()?);
             match rename_new(source, old, target, new) {
                 Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
-                    transfer(source, old, target, new)?;
+                    transfer(self, to, new)?;
                 }
                 renamed => renamed?,
             }

@@ -229,3 +229,96 @@ async fn a_move_to_another_file_system_keeps_everything_and_replaces_nothing() {
     let counts = [&*folder.path, far.path()].map(|top| fs::read_dir(top).unwrap().count());
     assert_eq!(counts, [1, 3]);
 }
+
+/// Moves `dir` to another file system, and writes `late` in `dir/z` after the move was checked and
+/// before that is copied. Gives the call's result, the source and the other file system.
+#[cfg(target_os = "linux")]
+async fn move_with_a_late_file(
+    late: &str,
+) -> (rondo_mcp::model::ToolResult, Folder, tempfile::TempDir) {
+    let deadline = std::time::Instant::now() + rondo_test_support::PATIENCE;
+    loop {
+        let folder = Folder::with(&[(".gitignore", "secret"), ("dir/z/early", "")]);
+        fs::File::create(folder.at("dir/slow")).unwrap().set_len(16 << 20).unwrap();
+        folder.write(&format!("../staged/{late}"), "late");
+        let far = tempfile::tempdir_in("/dev/shm").unwrap();
+        let served = folder.serve(&["--write=always", ".", far.path().to_str().unwrap()]).await;
+        let r#move = json!({ "source": "dir", "destination": far.path().join("dir") });
+        let moving = tokio::spawn(served.client.call("move_file", r#move).into_future());
+        let draft = || fs::read_dir(&far).unwrap().next().map(|entry| entry.unwrap().path());
+        while draft().is_none() && !moving.is_finished() {
+            tokio::task::yield_now().await;
+        }
+        let top = late.split('/').next().unwrap();
+        let is_written =
+            fs::rename(folder.at(&format!("../staged/{top}")), folder.at(&format!("dir/z/{top}")));
+        let is_in_time = is_written.is_ok()
+            && draft().is_some_and(|draft| !draft.join("z").exists() && draft.exists());
+        let result = moving.await.unwrap().unwrap();
+        if is_in_time {
+            return (result, folder, far);
+        }
+        assert!(std::time::Instant::now() < deadline, "the copy was never caught");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn what_comes_during_a_move_is_copied_only_if_it_is_served_and_is_never_lost() {
+    // `dir` and `z` are two of the levels.
+    let [deepest, too_deep] = [126, 127].map(|levels| "d/".repeat(levels) + "file");
+    for (late, cause) in [
+        ("secret", Some("uncover")),
+        (".hidden", Some("uncover")),
+        (&too_deep, Some("more than 128 directories deep")),
+        (&deepest, None),
+    ] {
+        let (result, folder, far) = move_with_a_late_file(late).await;
+        assert_eq!(result.is_error, cause.is_some(), "{}", result.text());
+        assert!(result.text().contains(cause.unwrap_or_default()), "{}", result.text());
+        let tops = [&*folder.path, far.path()];
+        let [kept, left] = if result.is_error { tops } else { [tops[1], tops[0]] };
+        assert_eq!(fs::read_to_string(kept.join("dir/z").join(late)).unwrap(), "late");
+        assert!(kept.join("dir/z/early").exists() && !left.join("dir").exists());
+        assert_eq!(fs::read_dir(&far).unwrap().count(), usize::from(!result.is_error));
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn setuid_and_setgid_stay_only_with_their_owner_and_group() {
+    use std::{
+        io::Write,
+        os::unix::fs::{MetadataExt, chown},
+    };
+
+    use rondo_mcp::client::{Client, Command};
+    let (folder, far) = (Folder::with(&[]), tempfile::tempdir_in("/dev/shm").unwrap());
+    let mut cases = vec![(None, None, 0o6755)];
+    let mut command = Command::new(env!("CARGO_BIN_EXE_rondo"));
+    if fs::metadata(&folder.path).unwrap().uid() == 0 {
+        cases.extend([(Some(12345), None, 0o755), (None, Some(12345), 0o755)]);
+        // Like any other user, this server cannot give a file away.
+        let without_chown = ["--bounding-set=-chown", "--inh-caps=-chown"];
+        command = Command::new("setpriv").args(without_chown).arg(env!("CARGO_BIN_EXE_rondo"));
+    } else {
+        writeln!(std::io::stderr(), "Not tested, for want of root: another's setuid file").unwrap();
+    }
+    let command = command.args(["serve", "--write=always"]).arg(&folder.path).arg(far.path());
+    let served =
+        super::Served { client: Client::connect(command).await.unwrap(), base: folder.at("") };
+    for (owner, group, mode) in cases {
+        for name in ["edited", "moved"] {
+            folder.write(name, "old");
+            chown(folder.at(name), owner, group).unwrap();
+            fs::set_permissions(folder.at(name), fs::Permissions::from_mode(0o6755)).unwrap();
+        }
+        let moved = far.path().join("moved");
+        served.text("edit_file", edit("edited", "old", "new")).await;
+        served.text("move_file", json!({ "source": "moved", "destination": moved })).await;
+        for path in [folder.path.join("edited"), moved] {
+            assert_eq!(fs::metadata(&path).unwrap().mode() & 0o7777, mode, "{owner:?} {group:?}");
+            fs::remove_file(path).unwrap();
+        }
+    }
+}

@@ -26,13 +26,20 @@ pub(crate) fn create_new(directory: &Dir, name: &Path, private: bool) -> io::Res
 /// Gives a new file the owner, permissions and attributes of the one that it will replace.
 pub(crate) fn copy_access(old: &File, new: &File) -> io::Result<()> {
     let metadata = old.metadata()?;
+    #[cfg(not(unix))]
+    let permissions = metadata.permissions();
     #[cfg(unix)]
-    {
-        use std::os::unix::fs::{MetadataExt, fchown};
+    let permissions = {
+        use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+        const SET_IDS: u32 = 0o6000;
         // Only root may give a file away, but a member of its group may keep that.
         fchown(new, None, Some(metadata.gid())).ok();
         fchown(new, Some(metadata.uid()), None).ok();
-    }
+        // Under another owner or group, these bits would lend rights that nobody gave.
+        let made = new.metadata()?;
+        let is_kept = (made.uid(), made.gid()) == (metadata.uid(), metadata.gid());
+        PermissionsExt::from_mode(metadata.mode() & if is_kept { !0 } else { !SET_IDS })
+    };
     #[cfg(target_os = "linux")]
     {
         use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fremovexattr, fsetxattr};
@@ -48,7 +55,7 @@ pub(crate) fn copy_access(old: &File, new: &File) -> io::Result<()> {
             }
         }
     }
-    new.set_permissions(metadata.permissions())
+    new.set_permissions(permissions)
 }
 
 #[cfg(unix)]
