@@ -6,7 +6,7 @@ use rondo_mcp::{Kind, Server, client::Error, wire::names::method};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Settings, Upstream, changes, introduce, listen, route,
+    Settings, Upstream, changes, introduce, keys, listen, route,
     upstream::{Backend, Shared},
     user::Users,
 };
@@ -81,9 +81,10 @@ impl Bridge {
             .middleware(move |cx, next| {
                 let user = serving.get(cx.caller());
                 async move {
+                    let params = keys::checked_params(&cx)?;
                     match cx.params().method() {
                         method::DISCOVER | method::LISTEN => next.run().await,
-                        _ => route::serve(&user, &cx).await,
+                        _ => route::serve(&user, &cx, params).await,
                     }
                 }
             })

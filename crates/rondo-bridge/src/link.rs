@@ -26,8 +26,8 @@ use crate::{
     upstream::Backend,
 };
 
-const SHORTEST_BACKOFF: Duration = Duration::from_millis(250);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+pub(crate) const SHORTEST_BACKOFF: Duration = Duration::from_millis(250);
+pub(crate) const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// A connection that outlives its backoff by this long is taken as healthy.
 const LASTING: Duration = Duration::from_secs(10);
 /// A request is refused rather than kept waiting longer for the next attempt.

@@ -12,11 +12,14 @@ use rondo_mcp::{
         names::{meta, method},
     },
 };
-use tokio::{sync::mpsc, time::timeout};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep, timeout},
+};
 
 use crate::{
     call::{Call, send},
-    link::Link,
+    link::{LONGEST_BACKOFF, Link, SHORTEST_BACKOFF},
     objects::set_meta,
     route::expose_task,
     user::User,
@@ -60,7 +63,7 @@ pub(crate) async fn listen(
         let own = own.as_array().into_iter().flatten().filter_map(Value::as_str);
         agreed_ids.extend(own.map(|id| format!("{}{id}", link.backend.name_prefix())));
         agreed.extend(members);
-        feeds.push(Box::pin(stream.forward(user.clone(), cx.clone(), link.clone())));
+        feeds.push(Box::pin(stream.feed(user.clone(), cx.clone(), link.clone())));
     }
     agreed.extend(ids.map(|_| (TASK_IDS.into(), agreed_ids.into())));
     let feed = async { if feeds.is_empty() { pending().await } else { select_all(feeds).await.0 } };
@@ -72,6 +75,7 @@ struct Stream {
     /// Keeps the request open, and fills `heard`.
     request: BoxFuture<'static, Infallible>,
     heard: mpsc::Receiver<Result<Option<Params>, Error>>,
+    filter: JsonObject,
 }
 
 impl Stream {
@@ -100,7 +104,7 @@ impl Stream {
             pending().await
         });
         let (mut stream, patience) =
-            (Self { request, heard }, link.backend.shared.settings.patience);
+            (Self { request, heard, filter }, link.backend.shared.settings.patience);
         let first =
             timeout(patience, stream.next()).await.map_err(|_| Error::Timeout(patience))??;
         let agreed = first.and_then(|it| it.decode::<RawObject>().ok()?.get(FILTER));
@@ -115,11 +119,39 @@ impl Stream {
         }
     }
 
-    async fn forward(mut self, user: Arc<User>, cx: Context, link: Arc<Link>) -> Result<()> {
-        while let Some(heard) = self.next().await.map_err(|error| link.backend.fail(&cx, error))? {
+    /// The only server's stream ends the client's. One of several is opened again, for as long as
+    /// its server has anything to report on, and never ends those of the others.
+    async fn feed(mut self, user: Arc<User>, cx: Context, link: Arc<Link>) -> Result<()> {
+        let (filter, mut delay) = (self.filter.clone(), Duration::ZERO);
+        'feeding: loop {
+            let began = Instant::now();
+            let ended = self.forward(&user, &cx, &link).await;
+            if link.backend.prefix.is_none() {
+                return Ok(ended.map_err(|error| link.backend.fail(&cx, error))?);
+            }
+            ended.inspect_err(|error| link.backend.report(error)).ok();
+            if began.elapsed() > LONGEST_BACKOFF {
+                delay = Duration::ZERO;
+            }
+            self = loop {
+                delay = (delay * 2).clamp(SHORTEST_BACKOFF, LONGEST_BACKOFF);
+                sleep(delay).await;
+                let is_nothing = |member: &Value| member.as_array().is_some_and(Vec::is_empty);
+                match Self::open(&cx, &link, filter.clone()).await {
+                    Ok(Some((stream, agreed))) if !agreed.values().all(is_nothing) => break stream,
+                    Ok(_) => break 'feeding,
+                    Err(error) => link.backend.report(&error),
+                }
+            };
+        }
+        pending().await
+    }
+
+    async fn forward(mut self, user: &User, cx: &Context, link: &Link) -> Result<(), Error> {
+        while let Some(heard) = self.next().await? {
             let mut params: RawObject = heard.decode()?;
             if heard.method() == method::TASK_CHANGED {
-                expose_task(&user, &cx, &link, &mut params).await;
+                expose_task(user, cx, link, &mut params).await;
             }
             set_meta(&mut params, meta::SUBSCRIPTION_ID, Some(cx.id()));
             cx.notify(heard.method(), &params);

@@ -23,6 +23,7 @@ use serde_json::value::RawValue;
 use crate::{
     call::{Call, Outcome, Result, relay, send},
     link::Link,
+    templates::Template,
     upstream::Backend,
     uris,
     user::User,
@@ -227,16 +228,21 @@ pub(crate) async fn joined(
     }
     let fetch = async |link| Call::soon(cx, link).await?.fetch(list).await;
     let fetched = join_all(user.links.iter().map(fetch)).await;
-    let (mut all, mut taken) = (Vec::new(), HashSet::new());
+    let (mut all, mut taken, mut templates) = (Vec::new(), HashSet::new(), Vec::new());
     for (Link { backend, .. }, entries) in user.links.iter().map(|link| &**link).zip(fetched) {
         let Some(prefix) = &backend.prefix else { continue };
-        let mut own = HashSet::new();
+        let (mut own, earlier) = (HashSet::new(), templates.len());
         for (key, entry) in entries.inspect_err(|error| backend.report(error)).unwrap_or_default() {
+            let overlaps = list == List::TEMPLATES && {
+                templates.push(Template::new(&key));
+                let new = &templates[templates.len() - 1];
+                templates[..earlier].iter().any(|other| other.overlaps(new))
+            };
             let (entry, exposed) = match list {
                 _ if !own.insert(key.clone()) => continue,
                 List::TOOLS => (offer_tool(backend, &key, entry), backend.expose(&key)),
                 List::PROMPTS => (Some(entry), backend.expose(&key)),
-                _ if key.starts_with(VIEW_SCHEME) || taken.contains(&key) => {
+                _ if key.starts_with(VIEW_SCHEME) || overlaps || taken.contains(&key) => {
                     (Some(entry), prefix.expose_uri(&key))
                 }
                 _ => (Some(entry), key),

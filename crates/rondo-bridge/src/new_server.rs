@@ -14,6 +14,7 @@ use crate::{
     call::{Call, Outcome, QUESTIONS, Result, State, Waits, can_ask, count_round, pause, send},
     objects::{is_empty, object},
     questions::put_all,
+    upstream::after_start,
 };
 
 /// How long a task may go on showing a question that was answered, before it is asked again.
@@ -38,7 +39,8 @@ pub(crate) async fn relay(
     let mut rounds = 0;
     loop {
         let seat = link.board.seat(cx);
-        let result = send(call.seated(&seat, &params)).await.map_err(|error| call.fail(error))?;
+        let fail = |error| call.fail(if rounds > 0 { after_start(error) } else { error });
+        let result = send(call.seated(&seat, &params)).await.map_err(fail)?;
         drop(seat);
         match (result.get("resultType"), result.get("taskId")) {
             (Some("input_required"), _) if can_ask(cx) => {}
@@ -85,7 +87,7 @@ async fn poll(
     mut answers: RawObject,
 ) -> Result<Result<Outcome>> {
     let Call { cx, link, .. } = *call;
-    let fail = |error| call.fail(error);
+    let fail = |error| call.fail(after_start(error));
     let (mut polls, began, mut rounds) = (task.polls(), Instant::now(), 0);
     loop {
         if !is_empty(&answers) {

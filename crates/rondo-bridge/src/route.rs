@@ -20,9 +20,11 @@ use crate::{
     user::User,
 };
 
-pub(crate) async fn serve(user: &User, cx: &Context) -> rondo_mcp::Result<Reply> {
-    let params = RawObject::parse(cx.params().raw())
-        .map_err(|error| RpcError::invalid_params(format!("Invalid params: {error}")))?;
+pub(crate) async fn serve(
+    user: &User,
+    cx: &Context,
+    params: RawObject,
+) -> rondo_mcp::Result<Reply> {
     match route(user, cx, params).await? {
         Outcome::Done(mut result, revision) => {
             // The server cannot know that it has several users.

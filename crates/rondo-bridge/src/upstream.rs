@@ -10,7 +10,7 @@ use rondo_mcp::{
 use tokio::sync::Semaphore;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{Settings, names::Prefix};
+use crate::{Settings, call::State, names::Prefix};
 
 /// A server to put behind a bridge.
 #[derive(Clone, Debug)]
@@ -159,7 +159,8 @@ impl Backend {
     /// What the client is told of a failure. The server's own errors cross as they are.
     pub(crate) fn fail(&self, cx: &Context, error: Error) -> RpcError {
         let about_this_hop = [RpcError::HEADER_MISMATCH, RpcError::UNSUPPORTED_VERSION];
-        let error = match error {
+        let is_retry = cx.request_state::<State>().is_some();
+        let error = match if is_retry { after_start(error) } else { error } {
             Error::Rpc(error) if !about_this_hop.contains(&error.code) => return error,
             error => error,
         };
@@ -167,6 +168,10 @@ impl Backend {
         let name = self.name();
         let outcome = match error.may_have_run() {
             true => "failed. The request may have run, and was not sent again",
+            // Its client may show this as the outcome of the call that began the task.
+            false if cx.params().method().starts_with("tasks/") => {
+                "is unavailable. The task may have run, or still be running"
+            }
             false => "is unavailable. The request did not run",
         };
         // The cause may quote a child's standard error, which is the operator's to read.
@@ -174,5 +179,14 @@ impl Backend {
             Some(_) => format!("The server `{name}` {outcome}"),
             None => format!("The server `{name}` {outcome}: {error}"),
         })
+    }
+}
+
+/// Once a call has a task or has had a round, no later request shows that it did not run. That
+/// holds for a server's error too, whose code would tell the client to send the call again.
+pub(crate) fn after_start(error: Error) -> Error {
+    match error.may_have_run() {
+        true => error,
+        false => Error::Disconnected(format!("after the call had begun: {error}")),
     }
 }

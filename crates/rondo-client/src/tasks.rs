@@ -174,7 +174,9 @@ impl TaskHandle {
         if !matches!(ended, Err(Error::Timeout(_) | Error::Unanswered(_) | Error::Protocol(_))) {
             unfinished.disarm();
         }
-        self.checked(ended??).await
+        // A poll that was refused must not pass for a call that did not run.
+        let lost = |error: Error| if error.may_have_run() { error } else { self.lost(&error) };
+        self.checked(ended.map_err(lost)??).await.map_err(lost)
     }
 
     async fn checked(&self, result: RawResult) -> Result<RawResult> {
@@ -237,11 +239,14 @@ impl TaskHandle {
             };
             let waited = failing_since.get_or_insert_with(Instant::now).elapsed();
             if !client.is_usable() || waited >= client.settings().connect_timeout {
-                let id = excerpt(&self.id);
-                return Err(Error::Disconnected(format!("the task {id} is out of reach: {error}")));
+                return Err(self.lost(&error));
             }
             sleep(RETRY_DELAY).await;
         }
+    }
+
+    fn lost(&self, cause: &Error) -> Error {
+        Error::Disconnected(format!("the task {} is out of reach: {cause}", excerpt(&self.id)))
     }
 
     async fn send_answers(&self, answers: &impl Serialize) -> Result<()> {

@@ -20,6 +20,7 @@ use crate::{
     link::{Link, Live},
     objects::{is_empty, object},
     questions::put,
+    upstream::after_start,
 };
 
 /// The error with which 2025-11-25 sends the user to some pages before a call can run.
@@ -90,7 +91,7 @@ async fn follow(live: &Live, task: &Value, board: &Arc<Board>, seat: u64) -> Sen
     let result =
         send(listening(board.attach(seat, request), board, seat).timeout(Duration::MAX)).await;
     unfinished.disarm();
-    result
+    result.map_err(after_start)
 }
 
 /// Waits for the result, and meanwhile puts the questions that `seat` is given to its old client.

@@ -201,3 +201,39 @@ async fn a_request_with_no_id_does_not_get_round_the_checks_on_tools_and_tasks()
         assert_eq!(seen(&client, "crash").await, [""; 0]);
     }
 }
+
+#[tokio::test]
+async fn a_key_that_differs_from_a_checked_one_only_by_case_is_refused() {
+    let front = setup(|_| {}).single(old_server("old").deny(["crash"])).await;
+    let twins = [
+        ("tools/call", json!({"name": "pid", "Name": "twin"})),
+        ("tools/call", json!({"name": "pid", "requeststate": "twin"})),
+        ("tools/call", json!({"name": "pid", "ARGUMENTS": {"twin": 1}})),
+        ("prompts/get", json!({"name": "any", "NAME": "twin"})),
+        ("resources/read", json!({"uri": "old://pid", "URI": "twin"})),
+        ("completion/complete", json!({"ref": {"uri": "old://pid", "Uri": "twin"}})),
+        ("completion/complete", json!({"ref": {"uri": "old://pid"}, "Ref": {"uri": "twin"}})),
+        ("tasks/get", json!({"taskId": "mine", "taskid": "twin"})),
+        ("tasks/cancel", json!({"taskId": "mine", "ta\u{17f}\u{212a}Id": "twin"})),
+        ("example/echo", json!({"_Meta": {"twin": 1}})),
+        ("subscriptions/listen", json!({"notifications": {"taskids": ["twin"]}})),
+        ("subscriptions/listen", json!({"notifications": {}, "Notifications": {"twin": 1}})),
+    ];
+    for era in ERAS {
+        let client = front.connect(plain(era)).await;
+        let is_new = |method: &str| method.starts_with("tasks/") || method.ends_with("/listen");
+        for (method, params) in twins.iter().filter(|(it, _)| era.is_modern() || !is_new(it)) {
+            let refused = client.request(method, params).send().await.unwrap_err();
+            let is_invalid =
+                matches!(&refused, Error::Rpc(it) if it.code == RpcError::INVALID_PARAMS);
+            assert!(
+                is_invalid && refused.to_string().contains("only by case"),
+                "{params}: {refused}"
+            );
+        }
+        assert_eq!(seen(&client, "twin").await, [""; 0]);
+        let unchecked = json!({"Name": 1, "URI": 2});
+        let echoed = client.request("example/echo", unchecked).typed::<Value>().await.unwrap();
+        assert_eq!([&echoed["params"]["Name"], &echoed["params"]["URI"]], [1, 2]);
+    }
+}

@@ -209,3 +209,40 @@ async fn a_server_that_hangs_holds_up_no_other_and_is_announced_when_it_comes() 
     while changes.next().await.unwrap().unwrap() != Change::Tools {}
     eventually(async || tools(&client).await.contains(&"late__pid".into())).await;
 }
+
+#[tokio::test]
+async fn a_template_that_shares_uris_with_an_earlier_servers_leads_to_its_own() {
+    let with = async |name: &'static str, template: &'static str| {
+        let server = Server::new(name, "1").declare(rondo_mcp::Kind::Resource);
+        let server = server.middleware(move |cx, next| {
+            let own = match cx.params().method() {
+                "resources/templates/list" => {
+                    Some(json!({"resourceTemplates": [{"uriTemplate": template, "name": name}]}))
+                }
+                _ => cx.target().map(|uri| json!({"contents": [{"uri": uri, "text": name}]})),
+            };
+            async { if let Some(own) = own { reply(own) } else { next.run().await } }
+        });
+        Upstream::new(name, serve(server).await)
+    };
+    for (first, second, clashes) in [
+        ("file:///{path}", "file:///{name}", true),
+        ("file:///{+path}", "file:///docs/{name}", true),
+        ("file:///docs/{path}", "file:///{+name}", true),
+        ("file:///{path}{?at}", "file:///{name}", true),
+        ("file:///a/{path}", "file:///b/{name}", false),
+    ] {
+        let front = setup(|_| {}).join([with("a", first).await, with("b", second).await]).await;
+        let client = front.connect(plain(ERAS[0])).await;
+        let listed: Value = client.request("resources/templates/list", ()).typed().await.unwrap();
+        let listed =
+            [0, 1].map(|at| listed["resourceTemplates"][at]["uriTemplate"].as_str().unwrap());
+        assert_eq!(
+            listed,
+            [first, &format!("{}{second}", if clashes { "bridge://b/" } else { "" })]
+        );
+        let uri = listed[1].replace("{name}", "x").replace("{+name}", "docs/x");
+        let read: Value = client.read(&uri).raw().await.unwrap().decode().unwrap();
+        assert_eq!(read["contents"][0], json!({"uri": uri, "text": "b"}));
+    }
+}

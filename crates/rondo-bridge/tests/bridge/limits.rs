@@ -207,13 +207,13 @@ async fn a_list_that_is_read_whole() {
 }
 
 /// Reads the head of an HTTP message.
-async fn head(stream: &mut BufReader<TcpStream>) -> String {
+pub(crate) async fn head(stream: &mut BufReader<TcpStream>) -> String {
     let mut head = String::new();
     while stream.read_line(&mut head).await.unwrap() > 2 {}
     head
 }
 
-fn header<'a>(head: &'a str, name: &str) -> &'a str {
+pub(crate) fn header<'a>(head: &'a str, name: &str) -> &'a str {
     head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap()
 }
 
@@ -333,8 +333,7 @@ async fn notifications_that_wait_for_another_server_to_acknowledge() {
             cx.notify("notifications/subscriptions/acknowledged", &params);
             time::sleep(SECOND).await;
             (0..count).for_each(|_| cx.notify("notifications/odd", &params));
-            time::sleep(SECOND * 5).await;
-            reply("{}")
+            std::future::pending().await
         });
         Upstream::new(name, in_process(server))
     };
@@ -346,6 +345,6 @@ async fn notifications_that_wait_for_another_server_to_acknowledge() {
     let listen = listen.on_notification(move |it| {
         count.fetch_add((it.method() == "notifications/odd").into(), SeqCst);
     });
-    listen.await.unwrap();
+    time::timeout(SECOND * 6, listen.into_future()).await.unwrap_err();
     assert_eq!(heard.load(SeqCst), 4096);
 }

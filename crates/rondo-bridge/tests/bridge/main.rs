@@ -2,6 +2,7 @@
 
 mod crossing;
 mod exact;
+mod interrupted;
 mod joined;
 mod limits;
 mod new_servers;

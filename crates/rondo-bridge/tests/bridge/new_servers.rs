@@ -30,7 +30,7 @@ impl Drop for Stopped {
     }
 }
 
-async fn remote(name: &str, [began, stopped]: [Arc<AtomicBool>; 2]) -> Upstream {
+pub(crate) async fn remote(name: &str, [began, stopped]: [Arc<AtomicBool>; 2]) -> Upstream {
     let rounds = async |cx: Context, _: NoArgs| -> Result<String> {
         Ok(ask(&cx, "one").await? + &ask(&cx, "two").await?)
     };
@@ -135,7 +135,10 @@ async fn a_task_crosses_to_its_own_user_only() {
     eventually(async || status().await == "cancelled").await;
 }
 
-fn listen(client: &Client, filter: Value) -> tokio::sync::mpsc::UnboundedReceiver<Value> {
+pub(crate) fn listen(
+    client: &Client,
+    filter: Value,
+) -> tokio::sync::mpsc::UnboundedReceiver<Value> {
     let (heard, hearing) = tokio::sync::mpsc::unbounded_channel();
     let request = client.request("subscriptions/listen", json!({ "notifications": filter }));
     let request = request.on_notification(move |it| _ = heard.send(it.decode().unwrap()));
