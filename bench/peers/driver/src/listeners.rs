@@ -2,7 +2,7 @@
 
 use std::io::{ErrorKind, Read};
 use std::net::{Ipv4Addr, SocketAddr};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use memchr::memmem::find;
 use serde_json::{Value, json};
@@ -63,6 +63,8 @@ fn open(address: SocketAddr, count: usize) -> Vec<Connection> {
         let offset = (number / STREAMS_PER_ADDRESS) as u32;
         let source = Ipv4Addr::from_bits(Ipv4Addr::LOCALHOST.to_bits() + offset);
         let socket = Socket::new(Domain::IPV4, Type::STREAM, None).expect("too many open files");
+        // Closing with a reset frees the port at once, for the next run.
+        socket.set_linger(Some(Duration::ZERO)).unwrap();
         socket.bind(&SocketAddr::from((source, 0)).into()).expect("no free port");
         socket.connect(&address.into()).expect("cannot connect");
         let mut stream = Connection::over(socket.into(), &listen);
