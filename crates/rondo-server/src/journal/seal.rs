@@ -4,7 +4,6 @@
 //! XAES-256-GCM, whose long nonce is safe to draw at random.
 
 use rondo_wire::{Base64, RpcError, encode};
-use serde::{Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 use xaes_256_gcm::{
     Xaes256Gcm,
@@ -16,6 +15,7 @@ use crate::{Context, Server, SetupError, caller, token};
 
 const VARIABLE: &str = "RONDO_STATE_KEY";
 /// The format of what tasks keep sealed in the store.
+#[cfg(feature = "http")]
 const JSON: u8 = 1;
 /// The format of a journal, which travels in every round: postcard, at half the size of JSON.
 const PACKED: u8 = 2;
@@ -69,10 +69,11 @@ impl Sealer {
     }
 
     /// Seals a value, which then opens only with the same `binding`.
+    #[cfg(feature = "http")]
     pub(crate) fn seal_for(
         &self,
         binding: &[u8],
-        value: &impl Serialize,
+        value: &impl serde::Serialize,
     ) -> Result<String, RpcError> {
         let mut json = vec![0; HEAD];
         encode::value(&mut json, value);
@@ -80,7 +81,8 @@ impl Sealer {
     }
 
     /// The value that was sealed, or why it does not open.
-    pub(crate) fn open_for<T: DeserializeOwned>(
+    #[cfg(feature = "http")]
+    pub(crate) fn open_for<T: serde::de::DeserializeOwned>(
         &self,
         binding: &[u8],
         state: &str,
