@@ -1,7 +1,7 @@
 //! JSON strings, 64 bytes at a time, with the widest vectors that the processor has.
 //!
 //! Each block is classified once, and then only its escapes are visited. serde_json and the vector
-//! escapers start their search anew after each escape, which on prose or code takes twice as long.
+//! escapers start their search anew after each escape, which is slower on prose or code.
 
 use fearless_simd::{Level, dispatch, prelude::*, u8x64};
 
