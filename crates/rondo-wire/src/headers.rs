@@ -2,11 +2,10 @@
 
 use std::borrow::Cow;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 
 use crate::{
-    RpcError, Schema, SchemaError,
+    Base64, RpcError, Schema, SchemaError,
     error::excerpt,
     names::header,
     schema::{exact_integer, subschemas},
@@ -21,14 +20,14 @@ pub fn encode_value(value: &str) -> Cow<'_, str> {
     if is_plain(value.as_bytes()) && value.trim() == value && wrapped(value).is_none() {
         return Cow::Borrowed(value);
     }
-    Cow::Owned(format!("{OPEN}{}{CLOSE}", STANDARD.encode(value)))
+    Cow::Owned(format!("{OPEN}{}{CLOSE}", Base64::Standard.encode(value)))
 }
 
 /// The value that a header stands for, or `None` if it is malformed.
 pub fn decode_value(header: &[u8]) -> Option<Cow<'_, str>> {
     let text = str::from_utf8(header.trim_ascii()).ok().filter(|_| is_plain(header))?;
     match wrapped(text) {
-        Some(encoded) => String::from_utf8(STANDARD.decode(encoded).ok()?).ok().map(Cow::Owned),
+        Some(encoded) => String::from_utf8(Base64::Standard.decode(encoded)?).ok().map(Cow::Owned),
         None => Some(Cow::Borrowed(text)),
     }
 }

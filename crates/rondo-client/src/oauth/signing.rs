@@ -2,7 +2,6 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use http::HeaderValue;
 use ring::{
     digest::SHA256,
@@ -12,6 +11,7 @@ use ring::{
         RsaKeyPair,
     },
 };
+use rondo_wire::Base64;
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 use serde_json::{Value, json};
 
@@ -25,11 +25,11 @@ pub(super) fn now() -> u64 {
 pub(super) fn random() -> String {
     let mut bytes = [0; 32];
     SystemRandom::new().fill(&mut bytes).expect(RANDOMNESS);
-    URL_SAFE_NO_PAD.encode(bytes)
+    Base64::Url.encode(bytes)
 }
 
 pub(super) fn sha256(text: &str) -> String {
-    URL_SAFE_NO_PAD.encode(ring::digest::digest(&SHA256, text.as_bytes()))
+    Base64::Url.encode(ring::digest::digest(&SHA256, text.as_bytes()))
 }
 
 pub(super) enum Key {
@@ -52,8 +52,7 @@ impl Key {
 
     pub(super) fn sign(&self, mut header: Value, claims: &Value) -> String {
         header["alg"] = if matches!(self, Self::P256(_)) { "ES256" } else { "RS256" }.into();
-        let signed =
-            [&header, claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+        let signed = [&header, claims].map(|part| Base64::Url.encode(part.to_string())).join(".");
         let (random, message) = (SystemRandom::new(), signed.as_bytes());
         let signature = match self {
             Self::P256(key) => key.sign(&random, message).expect(RANDOMNESS).as_ref().to_vec(),
@@ -63,7 +62,7 @@ impl Key {
                 signature
             }
         };
-        format!("{signed}.{}", URL_SAFE_NO_PAD.encode(signature))
+        format!("{signed}.{}", Base64::Url.encode(signature))
     }
 }
 
@@ -78,14 +77,14 @@ impl Dpop {
     /// A new key, in the form in which it is saved.
     pub(super) fn generate() -> String {
         let pkcs8 = EcdsaKeyPair::generate_pkcs8(&ES256, &SystemRandom::new()).expect(RANDOMNESS);
-        URL_SAFE_NO_PAD.encode(pkcs8)
+        Base64::Url.encode(pkcs8)
     }
 
     pub(super) fn load(saved: &str) -> Option<Self> {
-        let key = Key::p256(&URL_SAFE_NO_PAD.decode(saved).ok()?)?;
+        let key = Key::p256(&Base64::Url.decode(saved)?)?;
         let Key::P256(pair) = &key else { return None };
         let (x, y) = pair.public_key().as_ref()[1..].split_at(32);
-        let [x, y] = [x, y].map(|part| URL_SAFE_NO_PAD.encode(part));
+        let [x, y] = [x, y].map(|part| Base64::Url.encode(part));
         Some(Self { key, public: json!({ "crv": "P-256", "kty": "EC", "x": x, "y": y }) })
     }
 

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use ring::signature::{self as scheme, RsaPublicKeyComponents, UnparsedPublicKey};
-use rondo_wire::JsonObject;
+use rondo_wire::{Base64, JsonObject};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
@@ -74,11 +73,11 @@ impl Verifier for Jwt {
 
 fn split(token: &str) -> Option<(Header, JsonObject, &str, Vec<u8>)> {
     fn json<T: DeserializeOwned>(part: &str) -> Option<T> {
-        serde_json::from_slice(&URL_SAFE_NO_PAD.decode(part).ok()?).ok()
+        serde_json::from_slice(&Base64::Url.decode(part)?).ok()
     }
     let (signed, signature) = token.rsplit_once('.')?;
     let (header, claims) = signed.split_once('.')?;
-    Some((json(header)?, json(claims)?, signed, URL_SAFE_NO_PAD.decode(signature).ok()?))
+    Some((json(header)?, json(claims)?, signed, Base64::Url.decode(signature)?))
 }
 
 impl Algorithm {
@@ -98,9 +97,8 @@ impl Algorithm {
     }
 
     fn verify(&self, key: &Key, signed: &[u8], signature: &[u8]) -> Option<()> {
-        let bytes = |part: &Option<String>| {
-            URL_SAFE_NO_PAD.decode(part.as_ref()?.trim_end_matches('=')).ok()
-        };
+        let bytes =
+            |part: &Option<String>| Base64::Url.decode(part.as_ref()?.trim_end_matches('='));
         match *self {
             Self::Rsa(parameters) => {
                 let (n, e) = (bytes(&key.n)?, bytes(&key.e)?);

@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 use url::form_urlencoded;
 
-use crate::JsonObject;
+use crate::{Base64, JsonObject};
 
 /// What a token endpoint issued.
 #[derive(Clone, PartialEq, Eq)]
@@ -82,7 +81,7 @@ fn text(members: &JsonObject, name: &str) -> Option<String> {
 pub fn basic_credentials(id: &str, secret: &str) -> String {
     let [id, secret]: [String; 2] =
         [id, secret].map(|part| form_urlencoded::byte_serialize(part.as_bytes()).collect());
-    format!("Basic {}", STANDARD.encode(format!("{id}:{secret}")))
+    format!("Basic {}", Base64::Standard.encode(format!("{id}:{secret}")))
 }
 
 impl fmt::Debug for Tokens {

@@ -13,11 +13,10 @@ use std::{
     time::Duration,
 };
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, header};
 use rondo_wire::{
-    Message, Revision,
+    Base64, Message, Revision,
     names::{self, method},
 };
 use serde_json::Value;
@@ -272,5 +271,5 @@ fn take_credentials(url: &mut Url) -> Option<String> {
     let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
     url.set_username("").and(url.set_password(None)).ok().filter(|()| pair != ":")?;
     let pair: Vec<u8> = percent_encoding::percent_decode_str(&pair).collect();
-    Some(format!("Basic {}", STANDARD.encode(pair)))
+    Some(format!("Basic {}", Base64::Standard.encode(pair)))
 }
