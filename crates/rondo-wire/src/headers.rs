@@ -8,7 +8,7 @@ use crate::{
     Base64, RpcError, Schema, SchemaError,
     error::excerpt,
     names::header,
-    schema::{exact_integer, subschemas},
+    schema::{exact_integer, has_key, subschemas},
 };
 
 const ANNOTATION: &str = "x-mcp-header";
@@ -79,7 +79,9 @@ impl ParamHeader {
     /// Every `x-mcp-header` of an input schema, or why one of them is invalid.
     pub fn all(schema: &Schema) -> Result<Vec<Self>, SchemaError> {
         let mut found = Vec::new();
-        collect(schema.as_value(), Some(&[]), &mut found)?;
+        if has_key(schema.as_value(), |key| key == ANNOTATION) {
+            collect(schema.as_value(), Some(&[]), &mut found)?;
+        }
         Ok(found)
     }
 

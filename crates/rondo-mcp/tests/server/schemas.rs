@@ -195,6 +195,27 @@ async fn a_hand_written_schema_is_served_as_given_and_enforced_in_full() {
 }
 
 #[tokio::test]
+async fn a_schema_that_waits_as_text_keeps_its_order_numbers_and_depth() {
+    for depth in [0, 97, 98, 140] {
+        let note = (0..depth).fold(json!("é\n"), |inner, _| json!([inner]));
+        let properties = json!({
+            "z": { "maximum": 0.300_000_000_000_000_04, "x-note": note },
+            "a": { "const": u64::MAX },
+        });
+        let schema = json!({ "type": "object", "properties": properties });
+        let tool = Tool::with_schema("t", schema.clone(), async |_, _: Value| "ran");
+        let mut pipe = Pipe::open(with(tool));
+        pipe.send(modern(1, "tools/list", json!({}))).await;
+        assert!(pipe.line().await.unwrap().contains(&schema.to_string()), "{depth}");
+        let fitting = json!({ "z": 0.300_000_000_000_000_04, "a": u64::MAX });
+        assert_eq!(text(&pipe.exchange(call(2, "t", fitting)).await), "ran");
+        for arguments in [json!({ "z": 0.300_000_000_000_000_1 }), json!({ "a": u64::MAX - 1 })] {
+            assert_eq!(pipe.exchange(call(3, "t", arguments)).await["result"]["isError"], true);
+        }
+    }
+}
+
+#[tokio::test]
 async fn structured_output_fits_its_schema_or_the_call_fails() {
     #[derive(Serialize, JsonSchema)]
     struct Reading {

@@ -168,6 +168,9 @@ impl Entry for Tool {
         }
         self.headers =
             ParamHeader::all(&self.info.input_schema).map_err(|error| error.to_string())?;
+        self.info.input_schema = self.info.input_schema.packed();
+        self.common.rules.schema = self.info.input_schema.clone();
+        self.info.output_schema = self.info.output_schema.as_ref().map(Schema::packed);
         Ok(())
     }
 }

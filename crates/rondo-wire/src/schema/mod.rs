@@ -14,10 +14,12 @@ use jsonschema::{
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use crate::error::excerpt;
+use crate::{RawJson, error::excerpt};
 
 /// The most problems that one [`Violation`] lists.
 const MOST_PROBLEMS: usize = 5;
+/// serde_json writes deeper text than it reads back.
+const DEEPEST_PACKED: usize = 100;
 
 /// A JSON Schema, cheap to clone. It is compiled when it is first needed.
 ///
@@ -26,9 +28,11 @@ const MOST_PROBLEMS: usize = 5;
 #[derive(Clone)]
 pub struct Schema(Arc<Inner>);
 
+/// It has a tree, a text or both.
+#[derive(Default)]
 struct Inner {
-    value: Value,
-    text: OnceLock<String>,
+    value: OnceLock<Value>,
+    text: OnceLock<RawJson>,
     validator: OnceLock<Result<Validator<JsonText>, SchemaError>>,
     as_form: OnceLock<Result<(), SchemaError>>,
 }
@@ -44,25 +48,35 @@ pub struct Violation(String);
 impl Schema {
     /// Wraps a schema without checking it.
     pub fn new(value: Value) -> Self {
-        let (text, validator, as_form) = Default::default();
-        Self(Arc::new(Inner { value, text, validator, as_form }))
+        Self(Arc::new(Inner { value: value.into(), ..Inner::default() }))
+    }
+
+    /// The same schema as text alone, unless it is compiled already. A tree takes many times the
+    /// memory, and most tools of a large catalogue are never called.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn packed(&self) -> Self {
+        if self.0.validator.get().is_some() || depth(self.as_value()) > DEEPEST_PACKED {
+            return self.clone();
+        }
+        Self(Arc::new(Inner { text: RawJson(self.as_json().into()).into(), ..Inner::default() }))
     }
 
     /// The schema as JSON.
     pub fn as_value(&self) -> &Value {
-        &self.0.value
+        self.0.value.get_or_init(|| serde_json::from_str(self.as_json()).expect("it was a tree"))
     }
 
     /// The schema as JSON text, which is written once.
     pub fn as_json(&self) -> &str {
-        self.0.text.get_or_init(|| self.as_value().to_string())
+        self.0.text.get_or_init(|| RawJson::new(self.as_value()).expect("a tree is JSON")).get()
     }
 
     /// Checks that the schema itself is valid, and puts off compiling it where that shows no more.
     pub fn check(&self) -> Result<(), SchemaError> {
-        if !has_references_or_patterns(self.as_value())
-            && jsonschema::meta::is_valid(self.as_value())
-        {
+        // References and patterns are what can be wrong in a schema that its meta-schema accepts.
+        let is_risky = |key: &str| key.starts_with('$') || key.starts_with("pattern");
+        if !has_key(self.as_value(), is_risky) && jsonschema::meta::is_valid(self.as_value()) {
             return Ok(());
         }
         self.compile()
@@ -118,15 +132,24 @@ impl Schema {
     }
 }
 
-/// These are what can be wrong in a schema that its meta-schema accepts.
-fn has_references_or_patterns(schema: &Value) -> bool {
-    match schema {
-        Value::Object(members) => members.iter().any(|(key, member)| {
-            key.starts_with('$') || key.starts_with("pattern") || has_references_or_patterns(member)
-        }),
-        Value::Array(items) => items.iter().any(has_references_or_patterns),
+/// Whether any object inside `value` has such a key.
+pub(crate) fn has_key(value: &Value, wanted: impl Fn(&str) -> bool + Copy) -> bool {
+    match value {
+        Value::Object(members) => {
+            members.iter().any(|(key, it)| wanted(key) || has_key(it, wanted))
+        }
+        Value::Array(items) => items.iter().any(|item| has_key(item, wanted)),
         _ => false,
     }
+}
+
+fn depth(value: &Value) -> usize {
+    let inner = match value {
+        Value::Object(members) => members.values().map(depth).max(),
+        Value::Array(items) => items.iter().map(depth).max(),
+        _ => None,
+    };
+    inner.map_or(0, |inner| inner + 1)
 }
 
 fn describe(error: &ValidationError<'_>) -> String {
@@ -201,7 +224,10 @@ impl fmt::Debug for Schema {
 
 impl Serialize for Schema {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.as_value().serialize(serializer)
+        match self.0.value.get() {
+            Some(value) => value.serialize(serializer),
+            None => self.0.text.get().serialize(serializer),
+        }
     }
 }
 
