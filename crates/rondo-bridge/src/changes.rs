@@ -24,7 +24,6 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{
     link::{Link, Live},
     names::Alias,
-    objects::set_meta,
     uris::{self, Found},
     user::User,
 };
@@ -130,7 +129,7 @@ impl Watchers {
     /// `happened` may name a part of the resource that is `watched`. A change whose `params` say
     /// no more than that can merge with its repeats.
     fn announce(&self, watched: &Change, happened: &Change, mut params: RawObject) {
-        set_meta(&mut params, meta::SUBSCRIPTION_ID, None::<()>);
+        params.set_meta(meta::SUBSCRIPTION_ID, None::<()>);
         let is_plain = params.iter().all(|(key, _)| key == "uri");
         self.each(watched, |Watcher { subscriber, alias, listen }| {
             let change = match happened {
@@ -143,7 +142,7 @@ impl Watchers {
             if let Change::Resource(uri) = &change {
                 params.set("uri", uri);
             }
-            set_meta(&mut params, meta::SUBSCRIPTION_ID, listen.as_ref());
+            params.set_meta(meta::SUBSCRIPTION_ID, listen.as_ref());
             subscriber.relay_change(change, &params);
         });
     }

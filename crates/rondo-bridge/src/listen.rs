@@ -20,7 +20,6 @@ use tokio::{
 use crate::{
     call::{Call, send},
     link::{LONGEST_BACKOFF, Link, SHORTEST_BACKOFF},
-    objects::set_meta,
     route::expose_task,
     user::User,
 };
@@ -153,7 +152,7 @@ impl Stream {
             if heard.method() == method::TASK_CHANGED {
                 expose_task(user, cx, link, &mut params).await;
             }
-            set_meta(&mut params, meta::SUBSCRIPTION_ID, Some(cx.id()));
+            params.set_meta(meta::SUBSCRIPTION_ID, Some(cx.id()));
             cx.notify(heard.method(), &params);
         }
         Ok(())

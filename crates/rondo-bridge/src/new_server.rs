@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use crate::{
     call::{Call, Outcome, QUESTIONS, Result, State, Waits, can_ask, count_round, pause, send},
-    objects::{is_empty, object},
+    objects::object,
     questions::put_all,
     upstream::after_start,
 };
@@ -51,7 +51,7 @@ pub(crate) async fn relay(
         }
         let own: Option<Box<RawValue>> = result.get("requestState");
         let questions: RawObject = result.get(QUESTIONS).unwrap_or_default();
-        if cx.revision().is_modern() || is_empty(&questions) {
+        if cx.revision().is_modern() || questions.is_empty() {
             return pause(cx, link, result, Waits::Round(own));
         }
         count_round(link, &mut rounds)?;
@@ -90,7 +90,7 @@ async fn poll(
     let fail = |error| call.fail(after_start(error));
     let (mut polls, began, mut rounds) = (task.polls(), Instant::now(), 0);
     loop {
-        if !is_empty(&answers) {
+        if !answers.is_empty() {
             task.answer(&answers).await.map_err(fail)?;
         }
         let answered = Instant::now();
@@ -115,7 +115,7 @@ async fn poll(
             if answered.elapsed() <= UPDATE_LAG {
                 answers.iter().for_each(|(key, _)| drop(questions.remove(key)));
             }
-            if !is_empty(&questions) {
+            if !questions.is_empty() {
                 break questions;
             }
         };

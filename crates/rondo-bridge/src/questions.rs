@@ -3,17 +3,12 @@
 use futures_util::future::try_join_all;
 use rondo_mcp::{
     Context, RpcError,
-    model::{ClientCapabilities, Question},
+    model::Question,
     wire::{RawObject, downgrade, names::method},
 };
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::{
-    call::Result,
-    objects::{is_empty, object, set_meta},
-    upstream::Backend,
-    uris,
-};
+use crate::{call::Result, objects::object, upstream::Backend, uris};
 
 pub(crate) type Answer = Result<Box<RawValue>>;
 
@@ -86,10 +81,8 @@ fn parts(questions: &RawObject, key: &str) -> (RawObject, String, RawObject) {
 
 /// A client is asked only what it declared. A kind that no revision has is left to it.
 fn check(cx: &Context, questions: &RawObject) -> Result<()> {
-    let known = questions.iter().filter_map(|(key, _)| questions.get::<Question>(key));
-    let lacking = known.filter_map(|question| question.lacking(cx.client_capabilities()));
-    let required = lacking.fold(ClientCapabilities::default(), ClientCapabilities::with);
-    if required.0.is_empty() { Ok(()) } else { Err(RpcError::missing_capability(&required)) }
+    let known: Vec<Question> = questions.iter().filter_map(|(key, _)| questions.get(key)).collect();
+    Question::check_all(&known, cx.client_capabilities())
 }
 
 /// The server may believe that every client has views. One that has none gets the plain form.
@@ -101,6 +94,6 @@ fn fit_hint(cx: &Context, backend: &Backend, method: &str, params: &mut RawObjec
             params.get("_meta").and_then(|all: RawObject| all.get::<RawObject>("ui"))
         && ui.remove("resourceUri").is_some()
     {
-        set_meta(params, "ui", Some(ui).filter(|ui| !is_empty(ui)));
+        params.set_meta("ui", Some(ui).filter(|ui| !ui.is_empty()));
     }
 }

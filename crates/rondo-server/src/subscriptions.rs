@@ -52,6 +52,10 @@ struct Marks {
     readers: Arc<Gauge>,
 }
 
+fn is_backlog(messages: &[Vec<u8>]) -> bool {
+    messages.iter().map(Vec::len).sum::<usize>() >= BACKLOG
+}
+
 impl Subscriber {
     /// Tells this client alone of a change that it subscribed to.
     pub fn notify(&self, change: Change) {
@@ -66,7 +70,7 @@ impl Subscriber {
         let is_unwanted = notification.method() == method::LOG
             && notification.decode().is_ok_and(|log: LogMessage| log.level < least);
         let mut others = self.0.others.lock();
-        if !is_unwanted && others.iter().map(Vec::len).sum::<usize>() < BACKLOG {
+        if !is_unwanted && !is_backlog(&others) {
             others.push(notification.message().into());
             self.0.any.notify_one();
         }
@@ -76,7 +80,7 @@ impl Subscriber {
     /// this subscription if it has an id. For a client that is behind, it merges like any change.
     pub fn relay_change(&self, change: Change, params: &impl serde::Serialize) {
         let mut others = self.0.others.lock();
-        if others.iter().map(Vec::len).sum::<usize>() >= BACKLOG {
+        if is_backlog(&others) {
             return self.notify(change);
         }
         encode::call(others.push_mut(Vec::new()), None, change.method(), params);

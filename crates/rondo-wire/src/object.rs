@@ -50,6 +50,22 @@ impl RawObject {
         self.0.shift_remove(key)
     }
 
+    /// Whether it has no members.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Sets a member of `_meta` or, with no value, takes it out, and `_meta` too if that empties it.
+    pub fn set_meta(&mut self, key: &str, value: Option<impl Serialize>) {
+        let mut members: Self = self.get("_meta").unwrap_or_default();
+        match value {
+            Some(value) => members.set(key, &value),
+            None if members.remove(key).is_none() => return,
+            None => {}
+        }
+        if members.is_empty() { drop(self.remove("_meta")) } else { self.set("_meta", &members) }
+    }
+
     /// Has `change` edit it as a value. At any depth, what is left as it was keeps its text. A
     /// member that does not decode is not shown to `change`, and stays.
     pub fn edit<R>(&mut self, change: impl FnOnce(&mut Value) -> R) -> R {

@@ -18,7 +18,7 @@ use crate::{
     board::{Asked, Board, Seat},
     call::{Call, Outcome, QUESTIONS, Result, State, Waits, can_ask, pause, send},
     link::{Link, Live},
-    objects::{is_empty, object},
+    objects::object,
     questions::put,
     upstream::after_start,
 };
@@ -149,7 +149,7 @@ fn conclude(cx: &Context, link: &Link, sent: Sent, revision: Revision) -> Result
     let pages = pages.filter_map(Value::as_object).enumerate();
     let pages =
         object(pages.map(|(at, it)| (format!("page-{at}"), question(method::ELICIT, &object(it)))));
-    if is_empty(&pages) {
+    if pages.is_empty() {
         return Err(error);
     }
     pause(cx, link, object([(QUESTIONS, pages)]), Waits::Pages)

@@ -10,16 +10,10 @@ use crate::Context;
 pub(super) fn fit(cx: &Context, members: &mut RawObject, from: Revision) {
     let (to, method) = (cx.revision(), cx.params().method());
     // Only 2026-07-28 names the server in a result.
-    if let Some(mut own) = members.get::<RawObject>("_meta")
+    if let Some(own) = members.get::<RawObject>("_meta")
         && own.json(meta::SERVER_INFO).is_some() != to.is_modern()
     {
-        if own.remove(meta::SERVER_INFO).is_none() {
-            own.set(meta::SERVER_INFO, &cx.engine().server.info);
-        }
-        match own.iter().next() {
-            Some(_) => members.set("_meta", &own),
-            None => drop(members.remove("_meta")),
-        }
+        members.set_meta(meta::SERVER_INFO, to.is_modern().then_some(&cx.engine().server.info));
     }
     if from > to && !(to == Revision::LATEST_HANDSHAKE && fits_last_handshake(members, method)) {
         members.edit(|result| downgrade::result(to, method, result));

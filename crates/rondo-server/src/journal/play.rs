@@ -2,10 +2,7 @@
 
 use std::{future::poll_fn, pin::pin, task::Poll};
 
-use rondo_wire::{
-    RpcError,
-    model::{ClientCapabilities, Question},
-};
+use rondo_wire::{RpcError, model::Question};
 
 use super::{Fact, Journal, Outcome, Round, claim, detach, now};
 use crate::{
@@ -111,12 +108,7 @@ fn pause(cx: &Context, required: InputRequired) -> Result<Played> {
     if cx.params().target().is_none() {
         return Err(Error::new("Only tools, prompts and resources can ask questions"));
     }
-    let lacking =
-        questions.iter().filter_map(|(_, question)| question.lacking(cx.client_capabilities()));
-    let required = lacking.fold(ClientCapabilities::default(), ClientCapabilities::with);
-    if !required.0.is_empty() {
-        return Err(RpcError::missing_capability(&required).into());
-    }
+    Question::check_all(questions.iter().map(|(_, question)| question), cx.client_capabilities())?;
     crate::apps::negotiate(cx, &mut questions);
     let (server, mut journal) = (&cx.engine().server, std::mem::take(&mut cx.round().journal));
     journal.entries.retain(|entry| !matches!(entry.fact, Fact::Void));

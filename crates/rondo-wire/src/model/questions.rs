@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{ClientCapabilities, Content, Role, ToolInfo};
 use crate::{
-    JsonObject, Schema,
+    JsonObject, RpcError, Schema,
     encode::Object,
     names::{has_scheme, method},
 };
@@ -120,6 +120,16 @@ impl Question {
             Self::Roots => &["roots"],
         };
         (!client.has(path)).then_some(path)
+    }
+
+    /// Fails with every capability that `client` lacks for these questions.
+    pub fn check_all<'a>(
+        questions: impl IntoIterator<Item = &'a Self>,
+        client: &ClientCapabilities,
+    ) -> Result<(), RpcError> {
+        let lacking = questions.into_iter().filter_map(|question| question.lacking(client));
+        let required = lacking.fold(ClientCapabilities::default(), ClientCapabilities::with);
+        if required.0.is_empty() { Ok(()) } else { Err(RpcError::missing_capability(&required)) }
     }
 }
 
