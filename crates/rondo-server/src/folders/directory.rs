@@ -11,7 +11,7 @@ use cap_std::fs::FileType;
 use unicode_normalization::UnicodeNormalization;
 
 use super::{
-    Entry, Folder, Folders, Problem,
+    Entry, FileError, Folder, Folders, Problem,
     ignores::{IGNORE_FILE, REPOSITORY, Rules, exclude_file},
     platform::{Handle, OpenFile},
 };
@@ -84,6 +84,12 @@ impl Directory {
         self.is_literal = traits.is_literal;
         if !self.folders.ignored {
             if traits.has_repository {
+                // Global patterns start at each repository. The folder has them among its outer rules.
+                if self.depth > 0
+                    && let Some(global) = &self.folders.opened.global_excludes
+                {
+                    self.add_rules(self.handle.open_unconfined(global)?, self.path.len())?;
+                }
                 let exclude = exclude_file(Path::new(&self.path), &self.handle)?;
                 self.add_rules(self.handle.open_unconfined(&exclude)?, self.path.len())?;
             }
@@ -119,17 +125,22 @@ impl Directory {
         }
         let kind = self.handle.kind_of(name)?;
         if self.is_literal {
+            if kind.is_some() || name.is_ascii() {
+                return Ok(kind.map(|kind| (name.into(), kind)));
+            }
             // A name from a Mac is stored decomposed, and typed composed.
-            if kind.is_none() && !name.is_ascii() {
-                for form in [name.nfc().collect::<String>(), name.nfd().collect()] {
-                    match self.handle.kind_of(&form) {
-                        Err(error) if error.kind() != io::ErrorKind::InvalidFilename => Err(error)?,
-                        Ok(Some(kind)) => return Ok(Some((form, kind))),
-                        _ => {}
-                    }
+            let forms = [name.nfc().collect::<String>(), name.nfd().collect()];
+            for form in &forms {
+                match self.handle.kind_of(form) {
+                    Err(error) if error.kind() != io::ErrorKind::InvalidFilename => Err(error)?,
+                    Ok(Some(kind)) => return Ok(Some((form.clone(), kind))),
+                    _ => {}
                 }
             }
-            return Ok(kind.map(|kind| (name.into(), kind)));
+            // Only a name with accents can be stored partly in each form.
+            if forms[0] == forms[1] {
+                return Ok(None);
+            }
         }
         if name.is_ascii() && !name.contains('~') {
             let Some(kind) = kind else { return Ok(None) };
@@ -190,11 +201,19 @@ impl Directory {
     }
 
     /// The entry for one of its names, if that is served.
-    pub(super) fn admit(self: &Arc<Self>, (name, kind): &(String, FileType)) -> Option<Entry> {
+    pub(super) fn admit(
+        self: &Arc<Self>,
+        (name, kind): &(String, FileType),
+    ) -> Result<Option<Entry>, FileError> {
         let entry = Entry::new(self, name, *kind);
         match self.serves(&entry.path, kind.is_dir()) {
-            true if kind.is_symlink() => entry.followed().ok(),
-            served => (served && (kind.is_file() || kind.is_dir())).then_some(entry),
+            true if kind.is_symlink() => entry.followed(),
+            served => Ok((served && (kind.is_file() || kind.is_dir())).then_some(entry)),
         }
+    }
+
+    /// The entries for those of its names that are served.
+    pub(super) fn admit_all(self: &Arc<Self>, names: &Names) -> Result<Vec<Entry>, FileError> {
+        names.sorted.iter().filter_map(|name| self.admit(name).transpose()).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! A file or directory that is served.
 
 use std::{
+    borrow::Cow,
     fmt, fs,
     path::{MAIN_SEPARATOR, Path},
     sync::Arc,
@@ -17,8 +18,9 @@ pub struct Entry {
     pub(super) parent: Arc<Directory>,
     pub(super) path: String,
     kind: FileType,
-    /// What it leads to, if it is a link.
-    target: Option<Box<Entry>>,
+    /// The kind of what it leads to, if it is a link. That is found again for each use, or a list
+    /// of links would hold a directory open for each.
+    target: Option<FileType>,
 }
 
 /// What the file system knows of an entry.
@@ -48,10 +50,12 @@ impl Entry {
     }
 
     /// This link, if what it leads to is served.
-    pub(super) fn followed(self) -> Result<Self, Problem> {
-        let target = self.parent.folders.find(&self.path).ok();
-        let target = target.filter(|target| target.is_dir() || target.is_file());
-        Ok(Self { target: Some(Box::new(target.ok_or(Problem::NotFound)?)), ..self })
+    pub(super) fn followed(self) -> Result<Option<Self>, FileError> {
+        let kind = match self.parent.folders.find(&self.path) {
+            Err(error) if error.is_passed_over() => return Ok(None),
+            target => target?.kind,
+        };
+        Ok((kind.is_dir() || kind.is_file()).then_some(Self { target: Some(kind), ..self }))
     }
 
     /// Its absolute path, in which only the last name can be a link.
@@ -79,12 +83,12 @@ impl Entry {
 
     /// Whether it is a directory, or a link to one.
     pub fn is_dir(&self) -> bool {
-        self.real().kind.is_dir()
+        self.target.unwrap_or(self.kind).is_dir()
     }
 
     /// Whether it is a regular file, or a link to one.
     pub fn is_file(&self) -> bool {
-        self.real().kind.is_file()
+        self.target.unwrap_or(self.kind).is_file()
     }
 
     /// Whether it is a symbolic link.
@@ -108,7 +112,7 @@ impl Entry {
 
     /// Its size, times and permissions.
     pub fn facts(&self) -> Result<Facts, FileError> {
-        let metadata = self.real().metadata()?;
+        let metadata = self.real()?.metadata()?;
         #[cfg(unix)]
         let permissions = cap_std::fs::MetadataExt::mode(&metadata) & 0o777;
         #[cfg(not(unix))]
@@ -130,12 +134,12 @@ impl Entry {
     }
 
     pub(super) fn open_file(&self) -> Result<OpenFile, FileError> {
+        let real = self.real()?;
         // Opening a device can have an effect, so the kind is checked before as well as after.
-        if !self.is_file() {
-            let problem = if self.is_dir() { Problem::IsDirectory } else { Problem::NotRegular };
+        if !real.is_file() {
+            let problem = if real.is_dir() { Problem::IsDirectory } else { Problem::NotRegular };
             return Err(self.fail(problem));
         }
-        let real = self.real();
         let file = real.parent.handle.open(real.name()).map_err(|error| self.fail(error))?;
         file.ok_or_else(|| self.fail(Problem::NotRegular))
     }
@@ -156,20 +160,24 @@ impl Entry {
     pub fn list(&self) -> Result<Vec<Self>, FileError> {
         let directory = self.enter()?;
         let names = directory.names().map_err(|error| self.fail(error))?;
-        Ok(names.sorted.iter().filter_map(|name| directory.admit(name)).collect())
+        directory.admit_all(&names)
     }
 
     pub(super) fn enter(&self) -> Result<Arc<Directory>, FileError> {
-        let real = self.real();
+        let real = self.real()?;
         match real.own_name() {
-            _ if !self.is_dir() => Err(self.fail(Problem::NotDirectory)),
+            _ if !real.is_dir() => Err(self.fail(Problem::NotDirectory)),
             Some(name) => real.parent.enter(name).map_err(|error| self.fail(error)),
             None => Ok(real.parent.clone()),
         }
     }
 
-    pub(super) fn real(&self) -> &Self {
-        self.target.as_deref().unwrap_or(self)
+    /// Itself, or what it leads to now.
+    pub(super) fn real(&self) -> Result<Cow<'_, Self>, FileError> {
+        match self.is_link() {
+            true => self.parent.folders.find(&self.path).map(Cow::Owned),
+            false => Ok(Cow::Borrowed(self)),
+        }
     }
 
     pub(super) fn fail(&self, problem: impl Into<Problem>) -> FileError {

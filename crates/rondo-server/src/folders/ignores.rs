@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use parking_lot::Mutex;
 
 use super::platform::{Handle, OpenFile, would_wait};
@@ -78,7 +78,11 @@ impl Compiled {
 }
 
 /// The ignore files above a folder that apply in it, weakest first, each with its base.
-pub(super) fn outer_files(folder: &Path, handle: &Handle) -> Vec<(PathBuf, usize)> {
+pub(super) fn outer_files(
+    folder: &Path,
+    handle: &Handle,
+    global: Option<PathBuf>,
+) -> Vec<(PathBuf, usize)> {
     let base =
         |directory: &Path| directory.to_string_lossy().trim_end_matches(MAIN_SEPARATOR).len() + 1;
     let top = folder.ancestors().find(|above| above.join(REPOSITORY).exists()).unwrap_or(folder);
@@ -87,7 +91,7 @@ pub(super) fn outer_files(folder: &Path, handle: &Handle) -> Vec<(PathBuf, usize
     if top != folder {
         files.extend(exclude_file(top, handle).ok().zip(Some(base(top))));
     }
-    files.extend(gitconfig_excludes_path().zip(Some(base(top))));
+    files.extend(global.zip(Some(base(top))));
     files.reverse();
     files
 }

@@ -66,6 +66,7 @@ pub struct Folders {
 
 struct Opened {
     folders: Vec<Folder>,
+    global_excludes: Option<PathBuf>,
     compiled: Compiled,
     traits: KnownTraits,
 }
@@ -82,9 +83,10 @@ impl Folders {
     /// Opens folders. It reads nothing in them, so it takes the same time for any tree.
     pub fn open(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self, SetupError> {
         let (mut folders, mut tops) = (Vec::new(), Vec::new());
+        let global_excludes = ignore::gitignore::gitconfig_excludes_path();
         for path in paths {
             let path = path.as_ref();
-            let folder = Folder::open(path).map_err(|cause| {
+            let folder = Folder::open(path, global_excludes.clone()).map_err(|cause| {
                 SetupError(format!("cannot open the folder {}: {cause}", path.display()))
             })?;
             if !tops.contains(&PathBuf::from(&folder.path)) {
@@ -95,6 +97,7 @@ impl Folders {
         Ok(Self {
             opened: Arc::new(Opened {
                 folders,
+                global_excludes,
                 compiled: Compiled::default(),
                 traits: KnownTraits::default(),
             }),
@@ -155,7 +158,7 @@ impl Folders {
 }
 
 impl Folder {
-    fn open(given: &Path) -> io::Result<Self> {
+    fn open(given: &Path, global_excludes: Option<PathBuf>) -> io::Result<Self> {
         let given = std::path::absolute(resolve::expand_home(given))?;
         let real = dunce::canonicalize(&given)?;
         let path = real.to_str().ok_or_else(|| io::Error::other("its path is not Unicode"))?;
@@ -166,7 +169,7 @@ impl Folder {
             alias: Some(resolve::tidy(&given))
                 .filter(|alias| dunce::canonicalize(alias).is_ok_and(|same| same == real))
                 .unwrap_or_else(|| real.clone()),
-            outer_rules: ignores::outer_files(&real, &handle),
+            outer_rules: ignores::outer_files(&real, &handle, global_excludes),
             handle,
         })
     }

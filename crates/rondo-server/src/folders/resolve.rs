@@ -159,7 +159,8 @@ impl Folders {
                 return Ok(Descent::Redirected(next));
             }
             if further.is_empty() {
-                let entry = if kind.is_symlink() { entry.followed()? } else { entry };
+                let entry = if kind.is_symlink() { entry.followed() } else { Ok(Some(entry)) };
+                let entry = entry.map_err(FileError::into_problem)?.ok_or(Problem::NotFound)?;
                 return Ok(Descent::Arrived(Place::of(entry)));
             }
             if !kind.is_dir() {

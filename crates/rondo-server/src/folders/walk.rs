@@ -42,8 +42,8 @@ impl Entry {
             let names = &level.names.sorted;
             level.passed = names.partition_point(|(stored, _)| **stored <= *name);
             let reached = names[..level.passed].last().filter(|(stored, _)| *stored == name);
-            walk.to_enter =
-                reached.and_then(|it| level.directory.admit(it)).filter(Self::is_branch);
+            let reached = reached.map_or(Ok(None), |it| level.directory.admit(it))?;
+            walk.to_enter = reached.filter(Self::is_branch);
             if !walk.enter(known)? {
                 break;
             }
@@ -114,9 +114,9 @@ impl Iterator for Walk {
                 continue;
             };
             level.passed += 1;
-            if let Some(entry) = level.directory.admit(name) {
-                self.to_enter = entry.is_branch().then(|| entry.clone());
-                return Some(Ok(entry));
+            if let Some(entry) = level.directory.admit(name).transpose() {
+                self.to_enter = entry.as_ref().ok().filter(|entry| entry.is_branch()).cloned();
+                return Some(entry);
             }
         }
     }

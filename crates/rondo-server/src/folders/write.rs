@@ -62,7 +62,7 @@ impl Place {
 impl Entry {
     /// Says why [`replace`](Self::replace) would be refused, so that nobody is asked in vain.
     pub fn check_replace(&self) -> Result<(), FileError> {
-        let real = self.real();
+        let real = self.real()?;
         check_changeable(&real.parent, real.name()).map_err(|problem| self.fail(problem))?;
         // A rename would get round the file's own permissions.
         if real.metadata()?.permissions().readonly() {
@@ -76,8 +76,8 @@ impl Entry {
     /// The file keeps its permissions and, where the system allows, its owner. A crash leaves the
     /// old or the new bytes, whole.
     pub fn replace(&self, old: &[u8], new: &[u8]) -> Result<bool, FileError> {
-        self.check_replace()?;
-        let real = self.real();
+        let real = self.real()?;
+        real.check_replace()?;
         let handle = &*real.parent.handle.dir;
         let draft =
             Draft::write(handle, new, Some(real.open()?)).map_err(|error| self.fail(error))?;
@@ -120,8 +120,8 @@ impl Entry {
             to.directory.serves(&moved, inner.is_branch())
         };
         let names = from.names()?;
-        let served = names.sorted.iter().filter_map(|name| from.admit(name));
-        let entries = Vec::from_iter(served.filter(stays_served));
+        let mut entries = from.admit_all(&names).map_err(FileError::into_problem)?;
+        entries.retain(stays_served);
         if entries.len() == names.count { Ok(entries) } else { Err(Problem::Protected) }
     }
 

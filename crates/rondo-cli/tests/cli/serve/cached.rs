@@ -30,7 +30,7 @@ async fn reads(served: &Served, path: &str) -> Option<String> {
 async fn every_change_counts_at_once_for_a_file_that_was_just_read() {
     let folder = Folder::with(&[("a/b/note", "old"), ("../.git/HEAD", ""), ("../out/note", "")]);
     let command = folder.command(&[]).env("HOME", folder.at("..")).env("XDG_CONFIG_HOME", "");
-    let served = Served { client: Client::connect(command).await.unwrap(), base: folder.at("") };
+    let served = folder.connect(command).await;
     // Only what has not changed for two seconds is remembered of a directory.
     tokio::time::sleep(Duration::from_millis(2100)).await;
     for rules in [

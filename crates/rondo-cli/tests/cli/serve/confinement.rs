@@ -197,3 +197,21 @@ fn a_folder_that_is_missing_is_named() {
     let folder = Folder::with(&[]);
     run(&mut rondo(&["serve", &folder.at("missing")])).fails(2, "top/missing: No such file");
 }
+
+#[tokio::test]
+async fn global_excludes_count_from_each_repository_in_the_folder() {
+    let folder = Folder::with(&[
+        ("../.config/git/ignore", "config/keys.yml\n/local.env\n"),
+        ("app/.git/HEAD", ""),
+        ("app/config/keys.yml", "secret"),
+        ("app/local.env", "secret"),
+        ("app/sample/local.env", "no secret"),
+    ]);
+    let command = folder.command(&[]).env("HOME", folder.at("..")).env("XDG_CONFIG_HOME", "");
+    let served = folder.connect(command).await;
+    for path in ["app/config/keys.yml", "app/local.env"] {
+        served.fails("read_text_file", json!({ "path": path }), "not served").await;
+    }
+    let found = served.text("grep", json!({ "pattern": "secret" })).await;
+    assert_eq!(found, "app/sample/local.env:1:no secret");
+}

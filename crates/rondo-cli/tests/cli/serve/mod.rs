@@ -69,6 +69,17 @@ impl Folder {
         Command::new(env!("CARGO_BIN_EXE_rondo")).arg("serve").args(args).current_dir(&self.path)
     }
 
+    /// `rondo serve` in this folder, with 64 descriptors.
+    fn cramped(&self, args: &[&str]) -> Command {
+        let script = r#"ulimit -n 64 && exec "$0" serve "$@""#;
+        let shell = Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_rondo")]);
+        shell.args(args).current_dir(&self.path)
+    }
+
+    async fn connect(&self, command: Command) -> Served {
+        Served { client: Client::connect(command).await.unwrap(), base: self.at("") }
+    }
+
     async fn serve(&self, args: &[&str]) -> Served {
         self.serve_to(Client::builder(), args).await
     }

@@ -99,9 +99,10 @@ async fn a_name_is_found_in_either_unicode_form_but_the_rules_hold_for_the_store
         (".gitignore", "prive\u{301}\n"),
         ("prive\u{301}/a", "secret"),
         ("cafe\u{301}/thé~1", "text"),
+        ("e\u{301}-ü", "text"),
     ]);
     let served = folder.serve(&[]).await;
-    for path in ["café/thé~1", "cafe\u{301}/the\u{301}~1"] {
+    for path in ["café/thé~1", "cafe\u{301}/the\u{301}~1", "é-ü", "é-u\u{308}"] {
         assert_eq!(served.text("read_text_file", json!({ "path": path })).await, "text");
     }
     for path in ["privé/a", "prive\u{301}/a", "cafe/thé~1"] {

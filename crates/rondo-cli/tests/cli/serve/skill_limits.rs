@@ -39,12 +39,7 @@ async fn a_page_holds_a_hundred_skills_however_few_files_may_be_open() {
     let folder = Folder::with(&[]);
     let add = |n| folder.write(&format!("s{n:03}/SKILL.md"), instructions(&format!("s{n:03}")));
     (0..100).for_each(add);
-    let limited = rondo_mcp::client::Command::new("sh").args([
-        "-c",
-        r#"ulimit -n 64 && exec "$0" serve --skills ."#,
-        env!("CARGO_BIN_EXE_rondo"),
-    ]);
-    let client = Client::connect(limited.current_dir(&folder.path)).await.unwrap();
+    let client = Client::connect(folder.cramped(&["--skills", "."])).await.unwrap();
     let page = async |params| -> (usize, Value) {
         let page: Value = client.request("skills/list", params).await.unwrap().decode().unwrap();
         (page["skills"].as_array().unwrap().len(), page["nextCursor"].clone())
