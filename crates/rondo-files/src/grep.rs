@@ -8,7 +8,6 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use globset::GlobSet;
 use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
@@ -19,8 +18,9 @@ use serde::Deserialize;
 
 use crate::{
     call::{Call, reading},
+    globs::Globs,
     output::{Page, Text},
-    search::{Survey, globs_at_any_depth},
+    search::Survey,
 };
 
 const DEFAULT_LINES: usize = 1000;
@@ -75,9 +75,9 @@ fn grep(call: &Call, grep: Grep) -> Result<Text> {
     if top.is_dir() {
         let glob = grep.glob.as_deref().filter(|glob| !glob.is_empty());
         let negated = glob.and_then(|glob| glob.strip_prefix('!'));
-        let wanted = globs_at_any_depth(glob.filter(|_| negated.is_none()).into_iter())?;
+        let wanted = Globs::at_any_depth(glob.filter(|_| negated.is_none()).into_iter())?;
         let excluded = grep.exclude_patterns.iter().map(String::as_str).chain(negated);
-        let mut survey = Survey::new(call, &top, globs_at_any_depth(excluded)?)?;
+        let mut survey = Survey::new(call, &top, Globs::at_any_depth(excluded)?)?;
         let mut batch = next_batch(&mut survey, &wanted)?;
         while !batch.is_empty() {
             let (found, next) =
@@ -95,7 +95,7 @@ fn grep(call: &Call, grep: Grep) -> Result<Text> {
     Ok(page.finish("No matches found"))
 }
 
-fn next_batch(survey: &mut Survey<'_>, wanted: &GlobSet) -> Result<Vec<Entry>> {
+fn next_batch(survey: &mut Survey<'_>, wanted: &Globs) -> Result<Vec<Entry>> {
     let (mut batch, mut directories) = (Vec::new(), 0);
     while (batch.is_empty() || batch.len() < BATCH_FILES && directories < BATCH_DIRECTORIES)
         && let Some(entry) = survey.next()?

@@ -12,6 +12,7 @@
 //! ```
 
 mod call;
+mod globs;
 mod grep;
 mod list;
 mod output;

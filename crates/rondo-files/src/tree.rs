@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     call::{Call, reading},
+    globs::Globs,
     list::is_branch,
     output::{Fit, Text},
-    search::{Survey, globs},
+    search::Survey,
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -42,7 +43,7 @@ pub(crate) fn tool() -> Tool {
 
 fn tree(call: &Call, Tree { path, exclude_patterns, offset }: Tree) -> Result<Text> {
     let excluded =
-        globs(exclude_patterns.into_iter().map(|pattern| match pattern.contains('*') {
+        Globs::new(exclude_patterns.into_iter().map(|pattern| match pattern.contains('*') {
             true => pattern,
             false => format!("**/{}", pattern.trim_start_matches("./")),
         }))?;

@@ -1,7 +1,8 @@
 //! Diffs, for the model and for the user.
 
-use std::time::Duration;
+use std::{borrow::Cow, sync::LazyLock, time::Duration};
 
+use regex::{Captures, Regex};
 use similar::TextDiff;
 
 use super::edit::unix;
@@ -63,19 +64,10 @@ pub(super) fn question(heading: &str, old: &str, new: &str) -> String {
     lines.map(spell_out).collect::<Vec<_>>().join("\n")
 }
 
-fn spell_out(line: &str) -> String {
-    let mut shown = String::with_capacity(line.len());
-    for c in line.chars() {
-        let unseen = matches!(
-            c,
-            '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}'
-                | '\u{feff}' | '\u{e0000}'..='\u{e007f}'
-        );
-        if unseen || c.is_control() && c != '\t' {
-            shown.extend(c.escape_unicode());
-        } else {
-            shown.push(c);
-        }
-    }
-    shown
+fn spell_out(line: &str) -> Cow<'_, str> {
+    static UNSEEN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"[\p{Default_Ignorable_Code_Point}\p{Cc}\p{Cf}\p{Zl}\p{Zp}--\t]+")
+            .expect("the pattern is valid")
+    });
+    UNSEEN.replace_all(line, |unseen: &Captures<'_>| unseen[0].escape_unicode().to_string())
 }

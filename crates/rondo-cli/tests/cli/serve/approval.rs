@@ -172,3 +172,13 @@ async fn line_ends_are_shown_only_where_a_write_could_change_them() {
     assert!(shown[0].ends_with("@@\n a\n-b\n+c"), "{shown:?}");
     assert!(shown[1].ends_with("@@\n-a\\u{d}\n-b\n+a\n+c"), "{shown:?}");
 }
+
+#[tokio::test]
+async fn nothing_invisible_is_approved_unseen() {
+    let folder = Folder::with(&[("a", "a\n")]);
+    let (served, messages) = asking(&folder, Revision::LATEST, |_| yes()).await;
+    let unseen = "\u{ad}\u{34f}\u{61c}\u{200c}\u{200d}\u{2028}\u{3164}\u{fe0f}\u{fff9}\u{e0158}";
+    served.text("write_file", json!({ "path": "a", "content": format!("a\té{unseen}\n") })).await;
+    let shown = format!("+a\té{}", unseen.escape_unicode());
+    assert!(messages.lock().unwrap()[0].ends_with(&shown), "{messages:?}");
+}

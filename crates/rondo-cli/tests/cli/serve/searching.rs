@@ -121,3 +121,37 @@ async fn a_cancelled_search_stops() {
     search.abort();
     tokio::time::timeout(PATIENCE, until(false)).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_glob_counts_characters_and_not_bytes() {
+    let names = ["café.txt", "cafe.txt", "d/日本.md", "d/日.md", r"\xe9é"];
+    let folder = Folder::with(&names.map(|name| (name, "text")));
+    let served = folder.serve(&[]).await;
+    for (pattern, expected) in [
+        ("caf?.txt", "cafe.txt\ncafé.txt"),
+        ("caf[à-ü].txt", "café.txt"),
+        ("caf[!e].txt", "café.txt"),
+        ("**/??.md", "d/日本.md"),
+        ("d/日?.{md,txt}", "d/日本.md"),
+        (r"\\xe9?", r"\xe9é"),
+        ("d?日.md", "No matches found"),
+    ] {
+        let arguments = json!({ "path": ".", "pattern": pattern });
+        assert_eq!(served.text("search_files", arguments).await, expected, "{pattern}");
+    }
+    let arguments = json!({ "pattern": "text", "glob": "*.md", "excludePatterns": ["?.md"] });
+    assert_eq!(served.text("grep", arguments).await, "d/日本.md:1:text");
+}
+
+#[tokio::test]
+async fn more_links_than_descriptors_are_all_listed_and_moved() {
+    let folder = Folder::with(&[("data/file", "1")]);
+    std::fs::create_dir(folder.at("by")).unwrap();
+    (0..200).for_each(|n| folder.link(&format!("by/{n}"), "../data/file"));
+    let served = folder.connect(folder.cramped(&["--write=always"])).await;
+    assert_eq!(served.text("list_directory", json!({ "path": "by" })).await.lines().count(), 200);
+    let sizes = served.text("list_directory_with_sizes", json!({ "path": "by" })).await;
+    assert!(sizes.contains("200 files") && sizes.contains("200 B"), "{sizes}");
+    served.text("move_file", json!({ "source": "by", "destination": "moved" })).await;
+    assert_eq!(folder.read("moved/199"), "1");
+}
