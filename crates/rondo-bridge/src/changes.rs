@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use rondo_mcp::{
     Context, Params, RequestId, Result, RpcError, Subscriber,
     client::Error,
-    model::{Change, SubscriptionFilter},
+    model::Change,
     wire::{
         RawObject,
         names::{meta, method},
@@ -22,6 +22,7 @@ use rondo_mcp::{
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
+    feed::{Feed, subscribe},
     link::{Link, Live},
     names::Alias,
     uris::{self, Found},
@@ -128,7 +129,7 @@ impl Watchers {
 
     /// `happened` may name a part of the resource that is `watched`. A change whose `params` say
     /// no more than that can merge with its repeats.
-    fn announce(&self, watched: &Change, happened: &Change, mut params: RawObject) {
+    pub(crate) fn announce(&self, watched: &Change, happened: &Change, mut params: RawObject) {
         params.set_meta(meta::SUBSCRIPTION_ID, None::<()>);
         let is_plain = params.iter().all(|(key, _)| key == "uri");
         self.each(watched, |Watcher { subscriber, alias, listen }| {
@@ -162,34 +163,10 @@ impl Link {
         if self.watchers.by_change.lock().get(change).is_some_and(is_fed) {
             return Ok(true);
         }
-        let mut filter = SubscriptionFilter::default();
-        match change {
-            Change::Tools => filter.tools_list_changed = true,
-            Change::Prompts => filter.prompts_list_changed = true,
-            Change::Resource(uri) => filter.resource_subscriptions.push(uri.clone()),
-            _ => filter.resources_list_changed = true,
-        }
-        let patience = self.backend.shared.settings.patience;
-        let subscribing = tokio::time::timeout(patience, live.client.subscribe(filter));
-        let mut subscription = subscribing.await.map_err(|_| Error::Timeout(patience))??;
-        if subscription.accepted().changes().next().is_none() {
+        let Some(subscription) = subscribe(&self.backend, &live.client, change).await? else {
             return Ok(false);
-        }
-        let (link, watched) = (Arc::downgrade(self), change.clone());
-        let announce = move |happened: Change, params| {
-            if let Some(link) = link.upgrade() {
-                link.forget_lists(happened.method());
-                link.watchers.announce(&watched, &happened, params);
-            }
         };
-        let heard = announce.clone();
-        subscription
-            .on_notification(move |change, it| heard(change, it.decode().unwrap_or_default()));
-        let feed = AbortOnDropHandle::new(tokio::spawn(async move {
-            while let Some(Ok(happened)) = subscription.next().await {
-                announce(happened, RawObject::default());
-            }
-        }));
+        let feed = Feed::new(self, live, change).start(Some(subscription));
         if let Some(watched) = self.watchers.by_change.lock().get_mut(change)
             && !is_fed(watched)
         {
@@ -199,13 +176,9 @@ impl Link {
     }
 
     /// Subscribes on a new child or session, where anything may be different.
-    pub(crate) fn resume_watching(self: &Arc<Self>, live: &Arc<Live>) {
-        for change in Vec::from_iter(self.watchers.by_change.lock().keys().cloned()) {
-            let (link, live) = (self.clone(), live.clone());
-            tokio::spawn(async move {
-                link.feed(&live, &change).await.ok();
-                link.watchers.announce(&change, &change, RawObject::default());
-            });
+    pub(crate) fn resume_watching(self: &Arc<Self>, live: &Live) {
+        for (change, watched) in &mut *self.watchers.by_change.lock() {
+            watched.feed = Some(Feed::new(self, live, change).start(None));
         }
     }
 
@@ -221,10 +194,12 @@ impl Link {
     }
 
     /// Says whether the notification is that a list has changed.
-    fn forget_lists(&self, name: &str) -> bool {
+    pub(crate) fn forget_lists(&self, name: &str) -> bool {
         use method::{PROMPTS_CHANGED, RESOURCES_CHANGED, TOOLS_CHANGED};
         let is_change = matches!(name, TOOLS_CHANGED | PROMPTS_CHANGED | RESOURCES_CHANGED);
-        self.current().filter(|_| is_change).inspect(|live| live.indexes.forget());
+        if is_change {
+            self.indexes.outdate();
+        }
         is_change
     }
 }

@@ -18,6 +18,8 @@ mod board;
 mod bridge;
 mod call;
 mod changes;
+mod feed;
+mod indexes;
 mod introduce;
 mod keys;
 mod link;

@@ -22,7 +22,7 @@ use tokio::{
 };
 
 use crate::{
-    board::Board, changes::Watchers, introduce, lists::Indexes, old_server::HeldCalls,
+    board::Board, changes::Watchers, indexes::Indexes, introduce, old_server::HeldCalls,
     upstream::Backend,
 };
 
@@ -42,6 +42,7 @@ pub(crate) struct Link {
     pub(crate) board: Arc<Board>,
     pub(crate) held: HeldCalls,
     pub(crate) watchers: Watchers,
+    pub(crate) indexes: Indexes,
     live: Mutex<Option<Arc<Live>>>,
     /// Held while connecting.
     backoff: tokio::sync::Mutex<Backoff>,
@@ -54,7 +55,6 @@ pub(crate) struct Link {
 /// A child or a session. Whoever uses it holds it, which keeps it from being idle.
 pub(crate) struct Live {
     pub(crate) client: Client,
-    pub(crate) indexes: Indexes,
     /// The connection on which log messages were asked for.
     logging: Mutex<Weak<ServerInfo>>,
     untold: Arc<Semaphore>,
@@ -75,6 +75,7 @@ impl Link {
             board: Arc::default(),
             held: HeldCalls::default(),
             watchers: Watchers::default(),
+            indexes: Indexes::default(),
             live: Mutex::default(),
             backoff: Backoff { delay: Duration::ZERO, not_before: now, failure: None }.into(),
             used: now.into(),
@@ -152,9 +153,8 @@ impl Link {
             None => {
                 let (target, _place) = (self.backend.target()?, self.take_place()?);
                 builder.connect(target).await.map_err(before_sending).map(|client| {
-                    let (indexes, logging) = Default::default();
                     let untold = Semaphore::new(MOST_UNTOLD).into();
-                    Arc::new(Live { client, indexes, logging, untold, _place })
+                    Arc::new(Live { client, logging: Mutex::default(), untold, _place })
                 })
             }
         };
@@ -162,7 +162,7 @@ impl Link {
         backoff.not_before = Instant::now() + backoff.delay;
         backoff.failure = outcome.as_ref().err().map(|error| (Instant::now(), error.clone()));
         let live = outcome?;
-        live.indexes.forget();
+        self.indexes.outdate();
         *self.used.lock() = Instant::now();
         if self.live.lock().replace(live.clone()).is_none() {
             self.resume_watching(&live);

@@ -1,22 +1,14 @@
-//! The lists of the servers: as clients see them, and as the bridge needs them to route and check.
+//! The lists of the servers, as clients see them.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashSet, sync::Arc};
 
 use futures_util::future::join_all;
-use parking_lot::Mutex;
 use rondo_mcp::{
-    Context, Revision, RpcError, Schema, Value,
+    Context, Revision, RpcError, Value,
     client::Error,
     json,
     model::VIEW_SCHEME,
-    wire::{
-        RawObject,
-        headers::ParamHeader,
-        names::{header, method},
-    },
+    wire::{RawObject, names::method},
 };
 use serde_json::value::RawValue;
 
@@ -65,35 +57,9 @@ impl List {
     }
 }
 
-/// The entries of a list by name or URI, with what calling a tool needs.
-pub(crate) type Index = HashMap<String, Known>;
-
-#[derive(Default)]
-pub(crate) struct Known {
-    mirrored: Vec<ParamHeader>,
-    needs_task: bool,
-}
-
-#[derive(Default)]
-pub(crate) struct Indexes {
-    known: Mutex<HashMap<List, Arc<Index>>>,
-    /// Held while a list is fetched, so that a burst of calls fetches it once.
-    fetching: tokio::sync::Mutex<()>,
-}
-
-impl Indexes {
-    pub(crate) fn forget(&self) {
-        self.known.lock().clear();
-    }
-
-    fn get(&self, list: List) -> Option<Arc<Index>> {
-        self.known.lock().get(&list).cloned()
-    }
-}
-
 impl Call<'_> {
     /// Every entry of a list, from the server.
-    async fn fetch(&self, list: List) -> Result<Vec<(String, RawObject)>, Error> {
+    pub(crate) async fn fetch(&self, list: List) -> Result<Vec<(String, RawObject)>, Error> {
         let pages = async {
             let (mut entries, mut params, mut bytes) = (Vec::new(), json!({}), 0);
             for _ in 0..MOST_PAGES {
@@ -121,63 +87,9 @@ impl Call<'_> {
             Err(Error::Rpc(error)) if error.code == RpcError::METHOD_NOT_FOUND => Vec::new(),
             entries => entries?,
         };
-        let index = entries.iter().map(|(key, entry)| (key.clone(), Known::of(entry))).collect();
-        self.live.indexes.known.lock().insert(list, Arc::new(index));
+        self.link.indexes.note(list, &entries);
         Ok(entries)
     }
-
-    /// What is known of a list, or else what the server says now. One that cannot be had is empty.
-    pub(crate) async fn index(&self, list: List, fresh: bool) -> Arc<Index> {
-        let indexes = &self.live.indexes;
-        let before = indexes.get(list);
-        if let Some(index) = before.as_ref().filter(|_| !fresh) {
-            return index.clone();
-        }
-        let _alone = indexes.fetching.lock().await;
-        if indexes.get(list).as_ref().map(Arc::as_ptr) == before.as_ref().map(Arc::as_ptr)
-            && let Err(error) = Box::pin(self.fetch(list)).await
-        {
-            self.link.backend.report(&error);
-        }
-        indexes.known.lock().entry(list).or_default().clone()
-    }
-
-    /// Whether a tool of 2025-11-25 runs only as a task.
-    pub(crate) async fn needs_task(&self, params: &RawObject) -> bool {
-        let name: String = params.get("name").unwrap_or_default();
-        self.index(List::TOOLS, false).await.get(&name).is_some_and(|tool| tool.needs_task)
-    }
-}
-
-impl Known {
-    fn of(entry: &RawObject) -> Self {
-        let marked = entry.json("inputSchema").filter(|schema| schema.contains("x-mcp-header"));
-        let schema = marked.and_then(|_| entry.get::<Schema>("inputSchema"));
-        let execution: Value = entry.get("execution").unwrap_or_default();
-        Self {
-            mirrored: schema.and_then(|schema| ParamHeader::all(&schema).ok()).unwrap_or_default(),
-            needs_task: execution["taskSupport"] == "required",
-        }
-    }
-}
-
-/// Checks the `Mcp-Param-*` headers of a call, which end at the bridge, against its arguments.
-pub(crate) async fn check_headers(cx: &Context, link: &Arc<Link>, tool: &str) -> Result<()> {
-    // A retry has the arguments that were checked, and its call may be held on a child that is gone.
-    let is_first = cx.params().request_state().is_none();
-    if !cx.revision().is_modern() || cx.header(header::METHOD).is_none() {
-        return Ok(());
-    }
-    let index = match link.current().and_then(|live| live.indexes.get(List::TOOLS)) {
-        None if is_first => Box::pin(Call::new(cx, link).await?.index(List::TOOLS, false)).await,
-        known => known.unwrap_or_default(),
-    };
-    let Some(tool) = index.get(tool).filter(|tool| !tool.mirrored.is_empty()) else {
-        return Ok(());
-    };
-    let arguments = serde_json::from_str(cx.params().arguments()).unwrap_or_default();
-    let sent = |mirrored: &ParamHeader| cx.header(mirrored.name()).map(str::as_bytes);
-    tool.mirrored.iter().try_for_each(|mirrored| mirrored.check(sent(mirrored), &arguments))
 }
 
 /// The entries of a page that have a name or a URI.
@@ -204,7 +116,7 @@ pub(crate) async fn single(
 ) -> Result<Outcome> {
     let mut outcome = relay(cx, link, params).await?;
     if let (List::TOOLS, Outcome::Done(page, _)) = (list, &mut outcome) {
-        link.current().inspect(|live| live.indexes.forget());
+        link.indexes.outdate();
         let has_tasks =
             page.json(list.member).is_some_and(|tools| tools.contains("\"taskSupport\""));
         if has_tasks || link.backend.has_tool_lists() {
@@ -229,10 +141,23 @@ pub(crate) async fn joined(
     let fetch = async |link| Call::soon(cx, link).await?.fetch(list).await;
     let fetched = join_all(user.links.iter().map(fetch)).await;
     let (mut all, mut taken, mut templates) = (Vec::new(), HashSet::new(), Vec::new());
-    for (Link { backend, .. }, entries) in user.links.iter().map(|link| &**link).zip(fetched) {
+    for (Link { backend, indexes, .. }, entries) in
+        user.links.iter().map(|link| &**link).zip(fetched)
+    {
         let Some(prefix) = &backend.prefix else { continue };
         let (mut own, earlier) = (HashSet::new(), templates.len());
-        for (key, entry) in entries.inspect_err(|error| backend.report(error)).unwrap_or_default() {
+        let entries = entries.unwrap_or_else(|error| {
+            backend.report(&error);
+            // Its URIs stay its own, so that those of the others keep their names.
+            let held = indexes.last(list);
+            match list {
+                List::RESOURCES => taken.extend(held.keys().cloned()),
+                List::TEMPLATES => templates.extend(held.keys().map(|key| Template::new(key))),
+                _ => {}
+            }
+            Vec::new()
+        });
+        for (key, entry) in entries {
             let overlaps = list == List::TEMPLATES && {
                 templates.push(Template::new(&key));
                 let new = &templates[templates.len() - 1];

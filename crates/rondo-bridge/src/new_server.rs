@@ -1,10 +1,13 @@
 //! Calls to a server of 2026-07-28. Its rounds and tasks need nothing kept in the bridge.
 
-use std::time::Duration;
+use std::{
+    ops::ControlFlow::{self, Break, Continue},
+    time::Duration,
+};
 
 use rondo_mcp::{
     Context, RpcError,
-    client::{Error, Polled, TaskHandle},
+    client::{Error, Polled, Polls, TaskHandle},
     wire::RawObject,
 };
 use serde_json::value::RawValue;
@@ -50,7 +53,7 @@ pub(crate) async fn relay(
             _ => return Ok(Outcome::Done(result, call.server.revision)),
         }
         let own: Option<Box<RawValue>> = result.get("requestState");
-        let questions: RawObject = result.get(QUESTIONS).unwrap_or_default();
+        let questions = questions_of(&result, own.is_some()).map_err(|error| call.fail(error))?;
         if cx.revision().is_modern() || questions.is_empty() {
             return pause(cx, link, result, Waits::Round(own));
         }
@@ -62,6 +65,17 @@ pub(crate) async fn relay(
         params.remove("requestState");
         own.inspect(|own| params.set("requestState", own));
     }
+}
+
+/// A round that is not understood would be taken for one that only says to call again.
+fn questions_of(round: &RawObject, has_state: bool) -> Result<RawObject, Error> {
+    let json = round.json(QUESTIONS).filter(|json| *json != "null").unwrap_or("{}");
+    let cause = match RawObject::parse(json) {
+        Ok(questions) if has_state || !questions.is_empty() => return Ok(questions),
+        Ok(_) => "it needs input, but has neither questions nor state".into(),
+        Err(error) => format!("its questions are unreadable: {error}"),
+    };
+    Err(Error::Protocol(cause))
 }
 
 fn answers(cx: &Context, keys: &[String]) -> RawObject {
@@ -95,23 +109,10 @@ async fn poll(
         }
         let answered = Instant::now();
         let questions = loop {
-            let Polled { raw, message, mut questions, outcome, .. } =
-                polls.next().await.map_err(fail)?;
-            if let Some(outcome) = outcome {
-                return Ok(match outcome.and_then(|result| result.members()) {
-                    Ok(result) => Ok(Outcome::Done(result, call.server.revision)),
-                    Err(Error::TaskCancelled) => {
-                        Err(RpcError::internal("The server's task was cancelled"))
-                    }
-                    Err(error) => {
-                        let text = raw.members().ok().and_then(|task| task.get("error"));
-                        text.into_iter().for_each(|text| cx.relay_error(text));
-                        Err(fail(error))
-                    }
-                });
-            }
-            // A task has no progress of its own, and its age only grows.
-            message.inspect(|new| cx.progress(began.elapsed().as_secs_f64(), None, new));
+            let mut questions = match look(call, &mut polls, began).await.map_err(fail)? {
+                Continue(questions) => questions,
+                Break(outcome) => return Ok(outcome),
+            };
             if answered.elapsed() <= UPDATE_LAG {
                 answers.iter().for_each(|(key, _)| drop(questions.remove(key)));
             }
@@ -124,9 +125,43 @@ async fn poll(
             return pause(cx, link, object([(QUESTIONS, questions)]), waits).map(Ok);
         }
         count_round(link, &mut rounds)?;
-        answers = match put_all(cx, &link.backend, &questions).await? {
-            Ok(answers) => answers,
-            Err(cause) => return Ok(Ok(Outcome::Unanswered(cause))),
+        // A task may end without its answers. A poll that fails need not end the question.
+        let ended = async {
+            loop {
+                if let Break(outcome) = look(call, &mut polls, began).await.ok()? {
+                    return Some(outcome);
+                }
+            }
+        };
+        answers = tokio::select! {
+            asked = put_all(cx, &link.backend, &questions) => match asked? {
+                Ok(answers) => answers,
+                Err(cause) => return Ok(Ok(Outcome::Unanswered(cause))),
+            },
+            Some(outcome) = ended => return Ok(outcome),
         };
     }
+}
+
+/// One poll: how the task ended, or else its questions.
+async fn look(
+    call: &Call<'_>,
+    polls: &mut Polls,
+    began: Instant,
+) -> Result<ControlFlow<Result<Outcome>, RawObject>, Error> {
+    let Polled { raw, message, questions, outcome, .. } = polls.next().await?;
+    let Some(outcome) = outcome else {
+        // A task has no progress of its own, and its age only grows.
+        message.inspect(|new| call.cx.progress(began.elapsed().as_secs_f64(), None, new));
+        return Ok(Continue(questions));
+    };
+    Ok(Break(match outcome.and_then(|result| result.members()) {
+        Ok(result) => Ok(Outcome::Done(result, call.server.revision)),
+        Err(Error::TaskCancelled) => Err(RpcError::internal("The server's task was cancelled")),
+        Err(error) => {
+            let text = raw.members().ok().and_then(|task| task.get("error"));
+            text.into_iter().for_each(|text| call.cx.relay_error(text));
+            Err(call.fail(after_start(error)))
+        }
+    }))
 }

@@ -12,6 +12,7 @@ use rondo_mcp::{
 
 use crate::{
     call::{Call, Outcome, QUESTIONS, Result, relay},
+    indexes,
     link::Link,
     lists::{self, List},
     names::{self, Alias},
@@ -99,7 +100,7 @@ async fn call_tool(user: &User, cx: &Context, mut params: RawObject) -> Result<O
     if !link.backend.offers_tool(&name) {
         return Err(RpcError::unknown("tool", &cx.target().unwrap_or_default()));
     }
-    lists::check_headers(cx, link, &name).await?;
+    indexes::check_headers(cx, link, &name).await?;
     let mut outcome = relay(cx, link, params).await?;
     let Outcome::Done(result, _) = &mut outcome else { return Ok(outcome) };
     if result.get("resultType") == Some("task") {
@@ -166,8 +167,10 @@ pub(crate) async fn expose_task(user: &User, cx: &Context, link: &Link, task: &m
 
 async fn task(user: &User, cx: &Context, mut params: RawObject) -> Result<Outcome> {
     let exposed: String = params.get("taskId").unwrap_or_default();
-    // This also keeps a list of tasks, which names none, from those who share a server.
-    let found = strip(user, &exposed).filter(|_| user.may_see_task(cx, &exposed));
+    // A server that users share would list the tasks of all.
+    let is_shared_list = cx.caller().is_some() && cx.params().method() == "tasks/list";
+    let found =
+        strip(user, &exposed).filter(|_| !is_shared_list && user.may_see_task(cx, &exposed));
     let (link, id) = found.ok_or_else(|| RpcError::unknown("task", &exposed))?;
     if id != exposed {
         params.set("taskId", id);

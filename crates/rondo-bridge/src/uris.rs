@@ -49,27 +49,35 @@ pub(crate) async fn find<'a>(user: &'a User, cx: &'a Context, exposed: &str) -> 
             return plain(vec![link]);
         }
     }
-    plain(servers.iter().map(|call| call.link).collect())
+    plain(servers.iter().filter(|(_, call)| call.is_some()).map(|(link, _)| *link).collect())
 }
 
-async fn with_resources<'a>(user: &'a User, cx: &'a Context) -> Vec<Call<'a>> {
-    let connect = async |link| Call::soon(cx, link).await;
-    let all = join_all(user.links.iter().map(connect)).await.into_iter().flatten();
-    all.filter(|call| call.server.capabilities.has(&["resources"])).collect()
+/// A server, and a call to it unless it is down.
+type Reached<'a> = (&'a Arc<Link>, Option<Call<'a>>);
+
+/// One that is down is among them, or its URIs would lead to another.
+async fn with_resources<'a>(user: &'a User, cx: &'a Context) -> Vec<Reached<'a>> {
+    let connect = async |link| (link, Call::soon(cx, link).await.ok());
+    let mut all = join_all(user.links.iter().map(connect)).await;
+    all.retain(|(_, call)| {
+        call.as_ref().is_none_or(|it| it.server.capabilities.has(&["resources"]))
+    });
+    all
 }
 
-async fn first_with<'a>(servers: &[Call<'a>], uri: &str, fresh: bool) -> Option<&'a Arc<Link>> {
+async fn first_with<'a>(servers: &[Reached<'a>], uri: &str, fresh: bool) -> Option<&'a Arc<Link>> {
     let fits = |template: &String| {
         template == uri || UriTemplate::parse(template).is_ok_and(|own| own.matches(uri).is_some())
     };
     for list in [List::RESOURCES, List::TEMPLATES] {
-        let indexes = join_all(servers.iter().map(|call| call.index(list, fresh))).await;
-        let found = indexes.iter().position(|index| match list {
-            List::RESOURCES => index.contains_key(uri),
-            _ => index.keys().any(fits),
+        let calls = servers.iter().filter_map(|(_, call)| call.as_ref());
+        join_all(Vec::from_iter(calls.map(|call| call.index(list, fresh)))).await;
+        let found = servers.iter().map(|(link, _)| *link).find(|link| match list {
+            List::RESOURCES => link.indexes.last(list).contains_key(uri),
+            _ => link.indexes.last(list).keys().any(fits),
         });
-        if let Some(at) = found {
-            return Some(servers[at].link);
+        if found.is_some() {
+            return found;
         }
     }
     None

@@ -203,3 +203,62 @@ async fn neither_a_token_nor_the_state_of_a_call_gets_to_anyone_else() {
     let stolen = Round { request: eve.call("rounds", ()), asked: round.asked };
     assert!(stolen.answered("Eve").await.unwrap_err().to_string().contains("another user"));
 }
+
+#[tokio::test]
+async fn no_user_lists_the_tasks_of_a_shared_server() {
+    let listing = scripted(|cx, _| {
+        let kind = if cx.params().method() == "tools/call" { "task" } else { "complete" };
+        reply(json!({"resultType": kind, "taskId": "1", "status": "working", "tasks": ["2"]}))
+    });
+    let front = setup(|_| {}).with_users().single(Upstream::new("new", serve(listing).await)).await;
+    let ada = front.user("ada").await;
+    tasked(&ada, "tools/call", json!({"name": "any"})).await.unwrap();
+    tasked(&ada, "tasks/get", json!({"taskId": "1"})).await.unwrap();
+    for params in [json!({}), json!({"taskId": "1"})] {
+        tasked(&ada, "tasks/list", params).await.unwrap_err();
+    }
+}
+
+#[tokio::test]
+async fn a_round_that_is_not_understood_fails_and_is_not_called_again() {
+    for era in ERAS {
+        let (heard, hearing) = std::sync::mpsc::channel();
+        let faulty = scripted(move |_, mut round| {
+            heard.send(()).unwrap();
+            round["resultType"] = "input_required".into();
+            reply(round)
+        });
+        let front = setup(|_| {}).single(Upstream::new("new", serve(faulty).await)).await;
+        let client = front.connect(answering(era)).await;
+        for (round, cause) in [
+            (json!({"inputRequests": [], "requestState": "1"}), "unreadable"),
+            (json!({"inputRequests": null}), "neither questions nor state"),
+        ] {
+            client.call("any", round).await.unwrap_err();
+            assert!(front.reports.lock().last().unwrap().contains(cause));
+            assert_eq!(hearing.try_iter().count(), 1);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_task_that_ends_while_an_old_client_is_asked_gives_its_result() {
+    let is_asked = Arc::new(AtomicBool::new(false));
+    let has_ended = is_asked.clone();
+    let impatient = scripted(move |cx, _| {
+        let kind = if cx.params().method() == "tools/call" { "task" } else { "complete" };
+        let status = if has_ended.load(SeqCst) { "completed" } else { "input_required" };
+        reply(json!({
+            "resultType": kind, "taskId": "1", "status": status, "pollIntervalMs": 1,
+            "inputRequests": {"where": {"method": "roots/list"}},
+            "result": {"content": [{"type": "text", "text": "done"}]},
+        }))
+    });
+    let front = setup(|_| {}).single(Upstream::new("new", serve(impatient).await)).await;
+    let silent = plain(ERAS[1]).on_request(move |_| {
+        is_asked.store(true, SeqCst);
+        std::future::pending()
+    });
+    let client = front.connect(silent.capabilities(ClientCapabilities::default().with(&["roots"])));
+    assert_eq!(client.await.call("any", ()).await.unwrap().text(), "done");
+}

@@ -1,14 +1,22 @@
 //! Servers that crash, restart or sit idle.
 
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU32, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
 use rondo_bridge::Upstream;
 use rondo_mcp::{
-    NoArgs, Server, Tool,
+    NoArgs, Resource, Server, Tool,
     client::Command,
     json,
     model::{Change, SubscriptionFilter},
 };
+use rondo_test_support::PATIENCE;
+use tokio::time::timeout;
 
 use crate::support::*;
 
@@ -81,4 +89,85 @@ async fn a_remote_server_that_restarts_is_connected_to_again() {
         start(&address, 2).await;
         eventually(async || client.call("life", ()).await.is_ok_and(|it| value(&it) == 2)).await;
     }
+}
+
+#[tokio::test]
+async fn a_subscription_that_a_restarted_server_first_refuses_is_made_later() {
+    let start = async |address: &str, refusals: u32| {
+        let refusals = AtomicU32::new(refusals);
+        let server = remote("remote").revisions(&[ERAS[0]]).middleware(move |cx, next| {
+            let is_loading = cx.params().method() == "subscriptions/listen"
+                && refusals.try_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok();
+            async move { if is_loading { Err("loading".into()) } else { next.run().await } }
+        });
+        let (stop, catalog) = (server.shutdown(), server.catalog());
+        let bound = server.bind(address).await.unwrap();
+        (bound.address().to_string(), bound.url(), catalog, stop, tokio::spawn(bound.serve()))
+    };
+    let (address, url, _, stop, serving) = start("0", 0).await;
+    let front = setup(|_| {}).single(Upstream::new("remote", url)).await;
+    let mut filter = SubscriptionFilter::default();
+    filter.resource_subscriptions.push(NOTES.into());
+    let mut changes = front.connect(plain(ERAS[0])).await.subscribe(filter).await.unwrap();
+    stop.begin();
+    serving.await.unwrap();
+    let (_, _, catalog, ..) = start(&address, 2).await;
+    let change = Change::Resource(NOTES.into());
+    for _ in 0..2 {
+        assert_eq!(timeout(PATIENCE, changes.next()).await.unwrap().unwrap().unwrap(), change);
+        catalog.announce(&change);
+    }
+    assert_eq!(front.reports.lock().iter().filter(|line| line.contains("loading")).count(), 2);
+}
+
+const NOTES: &str = "mem://notes";
+
+fn remote(name: &'static str) -> Server {
+    let text = move |_, _: NoArgs| async move { name };
+    Server::new(name, "1").resource(Resource::new(NOTES, "notes", text))
+}
+
+#[tokio::test]
+async fn the_uri_of_a_server_that_fails_never_leads_to_another() {
+    let is_failing = Arc::new(AtomicBool::new(false));
+    let fails = is_failing.clone();
+    let first = remote("a").middleware(move |cx, next| {
+        let fails = cx.params().method() == "resources/list" && fails.load(SeqCst);
+        async move { if fails { Err("busy".into()) } else { next.run().await } }
+    });
+    let (stop, catalog) = (first.shutdown(), first.catalog());
+    let (a, b) = (serve(first).await, serve(remote("b")).await);
+    let front = setup(|_| {}).join([Upstream::new("a", a), Upstream::new("b", b)]).await;
+    let client = front.connect(plain(ERAS[0])).await;
+    let listed =
+        async || Vec::from_iter(client.resources().await.unwrap().into_iter().map(|it| it.uri));
+    let read = async |uri| client.read(uri).await.map(|mut it| it.contents.remove(0).text.unwrap());
+    assert_eq!(listed().await, [NOTES, "bridge://b/mem://notes"]);
+
+    let mut changes = client.subscribe(SubscriptionFilter::lists()).await.unwrap();
+    is_failing.store(true, SeqCst);
+    catalog.announce(&Change::Resources);
+    changes.next().await.unwrap().unwrap();
+    assert_eq!(read(NOTES).await.unwrap(), "a");
+    assert_eq!(listed().await, ["bridge://b/mem://notes"]);
+
+    stop.begin();
+    eventually(async || read(NOTES).await != Ok("a".into())).await;
+    assert!(read(NOTES).await.unwrap_err().to_string().contains("`a`"));
+    assert_eq!(read("bridge://b/mem://notes").await.unwrap(), "b");
+}
+
+#[tokio::test]
+async fn a_list_that_hangs_is_waited_for_once_by_a_burst_of_reads() {
+    let (heard, hearing) = std::sync::mpsc::channel();
+    let hanging = remote("h").middleware(move |cx, next| {
+        let hangs = cx.params().method() == "resources/list" && heard.send(()).is_ok();
+        async move { if hangs { std::future::pending().await } else { next.run().await } }
+    });
+    let hasty = setup(|settings| settings.patience = Duration::from_secs(2));
+    let front = hasty.join([Upstream::new("h", serve(hanging).await)]).await;
+    let client = front.connect(plain(ERAS[0])).await;
+    let reads = [(); 3].map(|()| client.read(NOTES).into_future());
+    futures_util::future::try_join_all(reads).await.unwrap();
+    assert_eq!(hearing.try_iter().count(), 1);
 }
