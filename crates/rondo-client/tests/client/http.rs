@@ -335,6 +335,24 @@ async fn an_error_under_an_error_status_is_shown_whole_but_for_the_key() {
 }
 
 #[tokio::test]
+async fn a_header_that_is_no_credential_is_not_hidden_in_an_error() {
+    let error = json!({"code": 1, "message": "latest", "data": {"uri": "db://production/x"}});
+    let sent = error.clone();
+    let mock = Mock::start(move |seen| match seen.what() {
+        "x" => {
+            let response = json!({"jsonrpc": "2.0", "id": seen.body["id"], "error": sent});
+            Reply::new(400, &response.to_string())
+        }
+        _ => seen.modern(),
+    })
+    .await;
+    let endpoint = Endpoint::new(&mock.url).header("X-Env", "production");
+    let client = Client::connect(endpoint.header("Authorization", "Bearer test")).await.unwrap();
+    let expected = Error::Rpc(serde_json::from_value(error).unwrap());
+    assert_eq!(client.request("x", ()).await, Err(expected));
+}
+
+#[tokio::test]
 async fn an_error_of_the_newest_revision_leads_to_no_older_transport() {
     for code in [-32020, -32021, -32022] {
         let mock = Mock::start(move |seen| seen.error(400, code)).await;

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{HeaderMap, Method, Response, StatusCode, Uri, header};
 use url::Url;
 
-use super::{Http, origin::Body};
+use super::{Http, origin::Body, secrets::Secrets};
 use crate::{BoxFuture, Builder, Error, Result, Wire, error::excerpt, watch::Watch};
 
 const MOST_REDIRECTS: usize = 5;
@@ -125,7 +125,7 @@ impl Http {
                         let page = body.collect(super::LONGEST_PAGE).await.unwrap_or_default();
                         let page = String::from_utf8_lossy(&page);
                         let why = text(header::WWW_AUTHENTICATE).unwrap_or(&page);
-                        let why = excerpt(&without_secrets(why, &[sent, &self.headers]));
+                        let why = excerpt(&Secrets::all(&[sent, &self.headers]).hide(why));
                         let cause = format!("{} answered {status}. {why}", self.origin.name());
                         return Err(Error::Unauthorized(cause.trim_end().into()));
                     }
@@ -142,16 +142,4 @@ impl Http {
             body.discard();
         }
     }
-}
-
-/// Some servers quote the token or key that they refuse.
-pub(super) fn without_secrets(text: &str, sent: &[&HeaderMap]) -> String {
-    /// A shorter value of the caller's own headers is a setting, and may be part of any word.
-    const SHORTEST_KEY: usize = 8;
-    let secrets = sent.iter().copied().flatten().filter_map(|(name, value)| {
-        let secret = value.to_str().ok()?.split_whitespace().last()?;
-        let is_key = value.is_sensitive() && secret.len() >= SHORTEST_KEY;
-        (is_key || name == header::AUTHORIZATION).then_some(secret)
-    });
-    secrets.fold(text.into(), |text, secret| text.replace(secret, "[hidden]"))
 }

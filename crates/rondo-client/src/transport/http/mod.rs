@@ -3,6 +3,7 @@
 mod fetch;
 mod mirror;
 pub(crate) mod origin;
+mod secrets;
 mod streams;
 
 use std::{
@@ -19,15 +20,15 @@ use rondo_wire::{
     Base64, Message, Revision,
     names::{self, method},
 };
-use serde_json::Value;
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 use url::Url;
 
 pub use self::fetch::{Authorizer, Refusal};
 use self::{
-    fetch::{Fetch, Place, without_secrets},
+    fetch::{Fetch, Place},
     origin::{Body, Origin},
+    secrets::Secrets,
 };
 use crate::{
     Endpoint, Error, RawResult, Result,
@@ -234,31 +235,23 @@ impl Http {
             Ok(Message::Response(response)) => response.into_result().err(),
             _ => None,
         };
-        let hide = |text: &str| without_secrets(text, &[&sent, &self.headers]);
-        let quote = |text: &str| excerpt(&hide(text));
+        let sent = [&sent, &self.headers];
+        let quote = |text: &str| excerpt(&Secrets::all(&sent).hide(text));
         let is_initialize = request.is_some_and(|request| request.method == method::INITIALIZE);
         match error {
             Some(mut error) if !is_initialize || is_modern_error(&error) => {
+                let secrets = Secrets::named(&sent);
                 if let Some(request) = request {
-                    request.watch.show_error(&page, |error| change_strings(error, &hide));
+                    request.watch.show_error(&page, |error| secrets.hide_in(error));
                 }
-                error.message = hide(&error.message);
-                error.data.iter_mut().for_each(|data| change_strings(data, &hide));
+                error.message = secrets.hide(&error.message);
+                error.data.iter_mut().for_each(|data| secrets.hide_in(data));
                 Error::Rpc(error)
             }
             // The status of this refusal decides whether HTTP+SSE is tried.
             Some(error) => Error::Http { status, body: quote(&error.to_string()) },
             None => Error::Http { status, body: quote(&String::from_utf8_lossy(&page)) },
         }
-    }
-}
-
-fn change_strings(value: &mut Value, change: &impl Fn(&str) -> String) {
-    match value {
-        Value::String(text) => *text = change(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| change_strings(item, change)),
-        Value::Object(members) => members.values_mut().for_each(|it| change_strings(it, change)),
-        _ => {}
     }
 }
 
