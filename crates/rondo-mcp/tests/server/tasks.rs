@@ -534,3 +534,15 @@ async fn a_stalled_process_loses_its_tasks_and_does_nothing_more_for_them() {
     assert_eq!(stalled.log(), before);
     first.http.reaches(&fragile, "failed").await;
 }
+
+#[tokio::test]
+async fn a_relayed_question_fails_the_call_of_a_client_that_has_no_rounds() {
+    let relay = async |_, _: rondo_mcp::NoArgs| {
+        let round = r#"{"inputRequests":{"where":{"method":"roots/list"}}}"#;
+        InputRequired::relayed(rondo_mcp::wire::RawObject::parse(round).unwrap())
+    };
+    let server = Server::new("relay", "1").tool(rondo_mcp::Tool::new("relay", relay));
+    let mut pipe = Pipe::agreed(server, "2025-11-25").await;
+    let response = pipe.exchange(legacy(1, "tools/call", json!({ "name": "relay" }))).await;
+    assert!(text(&response).contains("needs a client of 2026-07-28"), "{response}");
+}

@@ -26,6 +26,7 @@ impl InputRequired {
 
     /// A round that another server wrote, for a client of 2026-07-28. All its members but the state
     /// are sent as the text that they are. Its questions are not checked, and others are not added.
+    /// In a task, or for an earlier revision, one with questions fails the call.
     pub fn relayed(members: RawObject) -> Self {
         Self { relayed: Some(members), ..Self::default() }
     }

@@ -2,7 +2,7 @@
 
 use std::{future::poll_fn, pin::pin, task::Poll};
 
-use rondo_wire::{RpcError, model::Question};
+use rondo_wire::{RawObject, RpcError, model::Question};
 
 use super::{Fact, Journal, Outcome, Round, claim, detach, now};
 use crate::{
@@ -20,7 +20,7 @@ pub(crate) enum Played {
 pub(crate) struct Pause {
     pub(crate) questions: Vec<(String, Question)>,
     pub(crate) journal: Journal,
-    pub(crate) relayed: Option<rondo_wire::RawObject>,
+    pub(crate) relayed: Option<RawObject>,
 }
 
 pub(crate) async fn play(cx: &Context) -> Result<Played, RpcError> {
@@ -107,6 +107,12 @@ fn pause(cx: &Context, required: InputRequired) -> Result<Played> {
     let InputRequired { mut questions, state, relayed } = required;
     if cx.params().target().is_none() {
         return Err(Error::new("Only tools, prompts and resources can ask questions"));
+    }
+    if (!cx.revision().is_modern() || cx.0.origin.task.is_some())
+        && let Some(asked) = relayed.as_ref().and_then(|it| it.get::<RawObject>("inputRequests"))
+        && !asked.is_empty()
+    {
+        return Err(Error::new("A relayed question needs a client of 2026-07-28, outside a task"));
     }
     Question::check_all(questions.iter().map(|(_, question)| question), cx.client_capabilities())?;
     crate::apps::negotiate(cx, &mut questions);
