@@ -1,6 +1,9 @@
 //! A server that is running on one transport.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use rondo_wire::{Revision, model::ServerCapabilities, names::meta};
 use serde_json::json;
@@ -12,6 +15,9 @@ use crate::{
     tasks::Scheduler,
     token,
 };
+
+/// How long the last events may take to reach the store at shutdown.
+const LAST_EVENTS: Duration = Duration::from_secs(1);
 
 pub(crate) struct Engine {
     pub(crate) server: Server,
@@ -125,5 +131,6 @@ impl Engine {
             self.expired.raise();
             idle().await;
         }
+        tokio::time::timeout(LAST_EVENTS, self.server.store.flush()).await.ok();
     }
 }

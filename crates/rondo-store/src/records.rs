@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use rondo_server::store::{Draft, Events, Record, Store, StoreError, StoreFuture};
+use rondo_server::{
+    BoxFuture,
+    store::{Draft, Events, Record, Store, StoreError, StoreFuture},
+};
 use sqlx::Pool;
 
 use crate::{Database, migrate::random};
@@ -191,7 +194,8 @@ impl Store for Database {
                 Pools::Sqlite(_, outgoing) => {
                     self.events.deliver(event);
                     let is_behind = |_| StoreError("its events are not being written".into());
-                    outgoing.try_send(event.into()).map_err(is_behind)?;
+                    let event = crate::sqlite_events::Unwritten::Event(event.into());
+                    outgoing.try_send(event).map_err(is_behind)?;
                 }
                 #[cfg(feature = "postgres")]
                 Pools::Postgres(pair) => {
@@ -202,6 +206,15 @@ impl Store for Database {
             }
             Ok(())
         })
+    }
+
+    fn flush(&self) -> BoxFuture<'_, ()> {
+        match &self.pools {
+            #[cfg(feature = "sqlite")]
+            Pools::Sqlite(_, outgoing) => Box::pin(crate::sqlite_events::flush(outgoing)),
+            #[cfg(feature = "postgres")]
+            Pools::Postgres(_) => Box::pin(async {}),
+        }
     }
 
     fn events(&self) -> &Events {

@@ -10,7 +10,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use rondo_server::store::Events;
 use sqlx::{Sqlite, SqlitePool};
 use tokio::{
-    sync::mpsc,
+    sync::{mpsc, oneshot},
     task::JoinSet,
     time::{Instant, sleep},
 };
@@ -32,7 +32,21 @@ const READ: &str = "SELECT key, version, data FROM rondo_records \
     AND key < 'event0' ORDER BY key";
 
 /// Takes the events of this process for the others.
-pub(crate) type Outgoing = mpsc::Sender<String>;
+pub(crate) type Outgoing = mpsc::Sender<Unwritten>;
+
+pub(crate) enum Unwritten {
+    Event(String),
+    /// Dropped once all before it is written.
+    Mark {
+        _written: oneshot::Sender<()>,
+    },
+}
+
+pub(crate) async fn flush(outgoing: &Outgoing) {
+    let (_written, waiting) = oneshot::channel();
+    outgoing.send(Unwritten::Mark { _written }).await.ok();
+    waiting.await.ok();
+}
 
 pub(crate) async fn start(
     pair: &Pair<Sqlite>,
@@ -47,11 +61,15 @@ pub(crate) async fn start(
     Ok(outgoing)
 }
 
-async fn write(pool: SqlitePool, process: i64, mut unwritten: mpsc::Receiver<String>) {
+async fn write(pool: SqlitePool, process: i64, mut unwritten: mpsc::Receiver<Unwritten>) {
     let mut batch = Vec::new();
     while !batch.is_empty() || unwritten.recv_many(&mut batch, MOST_UNWRITTEN).await > 0 {
         let query = sqlx::query(WRITE).bind(now()).bind(process).bind(LIFETIME.as_millis() as i64);
-        if query.bind(batch.join("\n")).execute(&pool).await.is_ok() {
+        let events = Vec::from_iter(batch.iter().filter_map(|item| match item {
+            Unwritten::Event(event) => Some(event.as_str()),
+            Unwritten::Mark { .. } => None,
+        }));
+        if events.is_empty() || query.bind(events.join("\n")).execute(&pool).await.is_ok() {
             batch.clear();
         }
         sleep(INTERVAL).await;

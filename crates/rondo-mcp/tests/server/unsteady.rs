@@ -106,6 +106,13 @@ impl Store for Unsteady {
         })
     }
 
+    fn flush(&self) -> rondo_mcp::BoxFuture<'_, ()> {
+        match self.faults.lock().unwrap().down {
+            true => Box::pin(std::future::pending()),
+            false => Box::pin(async {}),
+        }
+    }
+
     fn events(&self) -> &Events {
         self.own_events.as_ref().unwrap_or(self.records.events())
     }

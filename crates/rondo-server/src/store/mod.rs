@@ -60,6 +60,11 @@ pub trait Store: Send + Sync + 'static {
     /// of all others.
     fn publish<'a>(&'a self, event: &'a str) -> StoreFuture<'a, ()>;
 
+    /// Waits until what was published has left this process. A server calls it as it shuts down.
+    fn flush(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+
     /// Where published events arrive.
     fn events(&self) -> &Events;
 }

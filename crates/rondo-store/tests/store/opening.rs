@@ -5,6 +5,7 @@ use std::{fs, os::unix::fs::PermissionsExt, time::Duration};
 use rondo_server::store::{Draft, Store};
 use rondo_store::open;
 use rondo_test_support::{PATIENCE, Postgres};
+use sqlx::{Connection, SqliteConnection};
 use tokio::task::JoinSet;
 
 use crate::contract::LONG;
@@ -76,4 +77,17 @@ async fn what_cannot_be_opened_is_explained_with_no_password() {
         let error = open(&url).await.unwrap_err().to_string();
         assert!(error.contains(cause) && !error.contains("secret"), "{url}: {error}");
     }
+}
+
+#[tokio::test]
+async fn a_server_on_sqlite_writes_its_last_events_before_it_ends() {
+    let folder = tempfile::tempdir().unwrap();
+    let url = format!("sqlite:{}", folder.path().join("store.db").display());
+    let store = open(&url).await.unwrap();
+    let mut other = SqliteConnection::connect(&url).await.unwrap();
+    store.publish("last").await.unwrap();
+    let server = rondo_server::Server::new("brief", "1").store(store);
+    server.serve_io(tokio::io::empty(), tokio::io::sink()).await.unwrap();
+    let written = sqlx::query_scalar("SELECT data FROM rondo_records WHERE key LIKE 'event/%'");
+    assert_eq!(written.fetch_optional(&mut other).await.unwrap(), Some(String::from("last")));
 }
