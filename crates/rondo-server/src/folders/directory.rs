@@ -51,7 +51,7 @@ impl Directory {
             is_literal: false,
         };
         for (file, base) in folder.outer_rules.iter().filter(|_| !folders.ignored) {
-            top.add_rules(top.handle.open_unconfined(file)?, *base)?;
+            top.add_rules(top.handle.open_unconfined(file)?, *base, true)?;
         }
         top.examined()
     }
@@ -88,21 +88,30 @@ impl Directory {
                 if self.depth > 0
                     && let Some(global) = &self.folders.opened.global_excludes
                 {
-                    self.add_rules(self.handle.open_unconfined(global)?, self.path.len())?;
+                    self.add_rules(self.handle.open_unconfined(global)?, self.path.len(), false)?;
                 }
                 let exclude = exclude_file(Path::new(&self.path), &self.handle)?;
-                self.add_rules(self.handle.open_unconfined(&exclude)?, self.path.len())?;
+                self.add_rules(self.handle.open_unconfined(&exclude)?, self.path.len(), true)?;
             }
             if traits.has_ignore_file {
-                self.add_rules(self.handle.open(IGNORE_FILE)?, self.path.len())?;
+                self.add_rules(self.handle.open(IGNORE_FILE)?, self.path.len(), true)?;
             }
         }
         Ok(Arc::new(self))
     }
 
-    fn add_rules(&mut self, file: Option<OpenFile>, base: usize) -> io::Result<()> {
+    fn add_rules(
+        &mut self,
+        file: Option<OpenFile>,
+        base: usize,
+        may_uncover: bool,
+    ) -> io::Result<()> {
         if let Some(file) = file {
-            self.rules.add(self.folders.opened.compiled.get(&file, self.folders.hurried)?, base);
+            self.rules.add(
+                self.folders.opened.compiled.get(&file, self.folders.hurried)?,
+                base,
+                may_uncover,
+            );
         }
         Ok(())
     }

@@ -52,7 +52,7 @@ impl Entry {
     /// This link, if what it leads to is served.
     pub(super) fn followed(self) -> Result<Option<Self>, FileError> {
         let kind = match self.parent.folders.find(&self.path) {
-            Err(error) if error.is_passed_over() => return Ok(None),
+            Err(error) if error.is_passed_over() || error.is_over_limit() => return Ok(None),
             target => target?.kind,
         };
         Ok((kind.is_dir() || kind.is_file()).then_some(Self { target: Some(kind), ..self }))

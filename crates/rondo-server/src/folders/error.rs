@@ -46,6 +46,11 @@ impl FileError {
         &self.problem
     }
 
+    /// Whether one of our own limits refused it, and not the system.
+    pub(super) fn is_over_limit(&self) -> bool {
+        matches!(&self.problem, Problem::Io(error) if error.kind() == io::ErrorKind::Other)
+    }
+
     pub(super) fn into_problem(self) -> Problem {
         self.problem
     }

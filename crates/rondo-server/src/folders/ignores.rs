@@ -26,21 +26,24 @@ struct Layer {
     patterns: Arc<Gitignore>,
     /// How much of an absolute path to drop, to make it relative to the patterns' directory.
     base: usize,
+    /// Whether a negation in it outranks the outer layers.
+    may_uncover: bool,
     outer: Rules,
 }
 
 impl Rules {
     pub(super) fn ignore(&self, path: &str, is_dir: bool) -> bool {
         std::iter::successors(self.0.as_ref(), |layer| layer.outer.0.as_ref())
-            .map(|layer| layer.patterns.matched(&path[layer.base..], is_dir))
-            .find(|found| !found.is_none())
-            .is_some_and(|found| found.is_ignore())
+            .map(|layer| (layer.patterns.matched(&path[layer.base..], is_dir), layer.may_uncover))
+            .find(|(found, may_uncover)| found.is_ignore() || found.is_whitelist() && *may_uncover)
+            .is_some_and(|(found, _)| found.is_ignore())
     }
 
     /// Adds the patterns of the directory whose path and separator take `base` bytes.
-    pub(super) fn add(&mut self, patterns: Arc<Gitignore>, base: usize) {
+    pub(super) fn add(&mut self, patterns: Arc<Gitignore>, base: usize, may_uncover: bool) {
         if !patterns.is_empty() {
-            self.0 = Some(Arc::new(Layer { patterns, base, outer: std::mem::take(self) }));
+            self.0 =
+                Some(Arc::new(Layer { patterns, base, may_uncover, outer: std::mem::take(self) }));
         }
     }
 }

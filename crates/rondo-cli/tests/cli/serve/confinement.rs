@@ -201,7 +201,9 @@ fn a_folder_that_is_missing_is_named() {
 #[tokio::test]
 async fn global_excludes_count_from_each_repository_in_the_folder() {
     let folder = Folder::with(&[
-        ("../.config/git/ignore", "config/keys.yml\n/local.env\n"),
+        ("../.config/git/ignore", "config/keys.yml\n/local.env\n!own\n"),
+        (".gitignore", "own"),
+        ("app/own", "secret"),
         ("app/.git/HEAD", ""),
         ("app/config/keys.yml", "secret"),
         ("app/local.env", "secret"),
@@ -209,7 +211,7 @@ async fn global_excludes_count_from_each_repository_in_the_folder() {
     ]);
     let command = folder.command(&[]).env("HOME", folder.at("..")).env("XDG_CONFIG_HOME", "");
     let served = folder.connect(command).await;
-    for path in ["app/config/keys.yml", "app/local.env"] {
+    for path in ["app/config/keys.yml", "app/local.env", "app/own"] {
         served.fails("read_text_file", json!({ "path": path }), "not served").await;
     }
     let found = served.text("grep", json!({ "pattern": "secret" })).await;

@@ -148,8 +148,11 @@ async fn more_links_than_descriptors_are_all_listed_and_moved() {
     let folder = Folder::with(&[("data/file", "1")]);
     std::fs::create_dir(folder.at("by")).unwrap();
     (0..200).for_each(|n| folder.link(&format!("by/{n}"), "../data/file"));
+    folder.write("unserved/.gitignore", "#".repeat(5 << 20));
+    folder.link("data/link", "../unserved/file");
     let served = folder.connect(folder.cramped(&["--write=always"])).await;
     assert_eq!(served.text("list_directory", json!({ "path": "by" })).await.lines().count(), 200);
+    assert_eq!(served.text("list_directory", json!({ "path": "data" })).await, "[FILE] file");
     let sizes = served.text("list_directory_with_sizes", json!({ "path": "by" })).await;
     assert!(sizes.contains("200 files") && sizes.contains("200 B"), "{sizes}");
     served.text("move_file", json!({ "source": "by", "destination": "moved" })).await;
