@@ -19,7 +19,6 @@ use rondo_mcp::{
         names::{meta, method},
     },
 };
-use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     feed::{Feed, subscribe},
@@ -39,8 +38,7 @@ pub(crate) struct Watchers {
 #[derive(Default)]
 struct Watched {
     watchers: HashMap<u64, Watcher>,
-    /// The one subscription upstream that serves them all.
-    feed: Option<AbortOnDropHandle<()>>,
+    feed: Option<Feed>,
 }
 
 struct Watcher {
@@ -159,26 +157,31 @@ impl Link {
 
     /// Subscribes upstream unless that is done, and says whether the server agreed.
     async fn feed(self: &Arc<Self>, live: &Live, change: &Change) -> Result<bool, Error> {
-        let is_fed = |watched: &Watched| watched.feed.as_ref().is_some_and(|f| !f.is_finished());
+        let is_fed = |watched: &Watched| watched.feed.as_ref().is_some_and(Feed::is_subscribed);
         if self.watchers.by_change.lock().get(change).is_some_and(is_fed) {
             return Ok(true);
         }
-        let Some(subscription) = subscribe(&self.backend, &live.client, change).await? else {
-            return Ok(false);
+        // After a refusal the feed tries on, for the watchers that stay.
+        let (first, outcome) = match subscribe(&self.backend, &live.client, change).await {
+            Ok(None) => return Ok(false),
+            Ok(first) => (first, Ok(true)),
+            Err(error) => (None, Err(error)),
         };
-        let feed = Feed::new(self, live, change).start(Some(subscription));
-        if let Some(watched) = self.watchers.by_change.lock().get_mut(change)
-            && !is_fed(watched)
-        {
-            watched.feed = Some(feed);
+        let feed = Feed::start(self, live, change, first);
+        let replaced = match self.watchers.by_change.lock().get_mut(change) {
+            Some(watched) if !is_fed(watched) => watched.feed.replace(feed),
+            _ => None,
+        };
+        if replaced.is_some() && outcome.is_ok() {
+            self.watchers.announce(change, change, RawObject::default());
         }
-        Ok(true)
+        outcome
     }
 
     /// Subscribes on a new child or session, where anything may be different.
     pub(crate) fn resume_watching(self: &Arc<Self>, live: &Live) {
         for (change, watched) in &mut *self.watchers.by_change.lock() {
-            watched.feed = Some(Feed::new(self, live, change).start(None));
+            watched.feed = Some(Feed::start(self, live, change, None));
         }
     }
 

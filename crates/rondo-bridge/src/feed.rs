@@ -1,8 +1,12 @@
 //! The one subscription upstream that serves all who watch a change.
 
-use std::sync::{Arc, Weak};
+use std::sync::{
+    Arc, Weak,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use rondo_mcp::{
+    RpcError,
     client::{Client, Error, Subscription},
     model::{Change, SubscriptionFilter},
     wire::RawObject,
@@ -34,32 +38,57 @@ pub(crate) async fn subscribe(
     Ok(Some(subscription).filter(|it| it.accepted().changes().next().is_some()))
 }
 
-#[derive(Clone)]
+/// Passes changes on until it is dropped, and subscribes again whenever there is no subscription.
 pub(crate) struct Feed {
+    is_subscribed: Arc<AtomicBool>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Feed {
+    pub(crate) fn start(
+        link: &Arc<Link>,
+        live: &Live,
+        change: &Change,
+        first: Option<Subscription>,
+    ) -> Self {
+        let is_subscribed = Arc::new(AtomicBool::new(first.is_some()));
+        let feeder = Feeder {
+            link: Arc::downgrade(link),
+            backend: link.backend.clone(),
+            client: live.client.clone(),
+            change: change.clone(),
+            is_subscribed: is_subscribed.clone(),
+        };
+        first.as_ref().inspect(|subscription| feeder.attach(subscription));
+        Self { is_subscribed, _task: AbortOnDropHandle::new(tokio::spawn(feeder.run(first))) }
+    }
+
+    pub(crate) fn is_subscribed(&self) -> bool {
+        self.is_subscribed.load(Relaxed)
+    }
+}
+
+#[derive(Clone)]
+struct Feeder {
     link: Weak<Link>,
     backend: Arc<Backend>,
     client: Client,
     change: Change,
+    is_subscribed: Arc<AtomicBool>,
 }
 
-impl Feed {
-    pub(crate) fn new(link: &Arc<Link>, live: &Live, change: &Change) -> Self {
-        let (backend, client) = (link.backend.clone(), live.client.clone());
-        Self { link: Arc::downgrade(link), backend, client, change: change.clone() }
-    }
-
-    /// Passes changes on, and subscribes again whenever there is no subscription.
-    pub(crate) fn start(self, first: Option<Subscription>) -> AbortOnDropHandle<()> {
-        first.as_ref().inspect(|subscription| self.attach(subscription));
-        AbortOnDropHandle::new(tokio::spawn(self.run(first)))
-    }
-
+impl Feeder {
     async fn run(self, mut held: Option<Subscription>) {
         let mut delay = SHORTEST_BACKOFF;
         loop {
             let began = Instant::now();
-            let error = match self.follow(held.take()).await {
+            let ended = self.follow(held.take()).await;
+            if self.is_subscribed.swap(false, Relaxed) {
+                self.announce(&self.change, RawObject::default());
+            }
+            let error = match ended {
                 Ok(()) | Err(Error::Closed) => return,
+                Err(Error::Rpc(error)) if error.code == RpcError::METHOD_NOT_FOUND => return,
                 Err(error) => error,
             };
             if began.elapsed() > LONGEST_BACKOFF {
@@ -79,6 +108,7 @@ impl Feed {
         if subscription.is_none() {
             subscription = subscribe(&self.backend, &self.client, &self.change).await?;
             subscription.as_ref().inspect(|subscription| self.attach(subscription));
+            self.is_subscribed.store(subscription.is_some(), Relaxed);
             self.announce(&self.change, RawObject::default());
         }
         let Some(mut subscription) = subscription else { return Ok(()) };

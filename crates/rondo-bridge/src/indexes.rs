@@ -38,6 +38,8 @@ struct Kept {
     index: Arc<Index>,
     /// The time as of which asking the server again would tell no more.
     settled: Option<Instant>,
+    /// The entries are from before a fetch that failed, and may be wrong.
+    is_doubtful: bool,
 }
 
 impl Indexes {
@@ -48,7 +50,8 @@ impl Indexes {
 
     pub(crate) fn note(&self, list: List, entries: &[(String, RawObject)]) {
         let index = entries.iter().map(|(key, entry)| (key.clone(), Known::of(entry))).collect();
-        let kept = Kept { index: Arc::new(index), settled: Some(Instant::now()) };
+        let kept =
+            Kept { index: Arc::new(index), settled: Some(Instant::now()), is_doubtful: false };
         self.kept.lock().insert(list, kept);
     }
 
@@ -57,12 +60,17 @@ impl Indexes {
         self.kept.lock().entry(list).or_default().index.clone()
     }
 
-    fn current(&self, list: List) -> Option<Arc<Index>> {
-        self.settled(list).map(|_| self.last(list))
+    /// Whether to ask the server, for a lookup that began at `asked`.
+    fn is_due(&self, list: List, fresh: bool, asked: Instant) -> bool {
+        let mut all = self.kept.lock();
+        let Kept { settled, is_doubtful, .. } = *all.entry(list).or_default();
+        settled.is_none_or(|settled| (fresh || is_doubtful) && settled <= asked)
     }
 
-    fn settled(&self, list: List) -> Option<Instant> {
-        self.kept.lock().get(&list)?.settled
+    fn rest(&self, list: List, until: Instant) {
+        let mut all = self.kept.lock();
+        let kept = all.entry(list).or_default();
+        (kept.settled, kept.is_doubtful) = (Some(until), !kept.index.is_empty());
     }
 }
 
@@ -70,7 +78,7 @@ impl Call<'_> {
     /// What is known of a list, or else what the server says now, or else what it last said.
     pub(crate) async fn index(&self, list: List, fresh: bool) -> Arc<Index> {
         let (indexes, asked) = (&self.link.indexes, Instant::now());
-        let is_due = || indexes.settled(list).is_none_or(|settled| fresh && settled <= asked);
+        let is_due = || indexes.is_due(list, fresh, asked);
         if is_due() {
             let _alone = indexes.fetching.lock().await;
             let began = Instant::now();
@@ -78,8 +86,7 @@ impl Call<'_> {
                 && let Err(error) = Box::pin(self.fetch(list)).await
             {
                 self.link.backend.report(&error);
-                let rested = Instant::now() + began.elapsed() * REST;
-                indexes.kept.lock().entry(list).or_default().settled = Some(rested);
+                indexes.rest(list, Instant::now() + began.elapsed() * REST);
             }
         }
         indexes.last(list)
@@ -111,10 +118,12 @@ pub(crate) async fn check_headers(cx: &Context, link: &Arc<Link>, tool: &str) ->
     if !cx.revision().is_modern() || cx.header(header::METHOD).is_none() {
         return Ok(());
     }
-    let index = match link.current().and_then(|_| link.indexes.current(List::TOOLS)) {
-        None if is_first => Box::pin(Call::new(cx, link).await?.index(List::TOOLS, false)).await,
-        known => known.unwrap_or_default(),
-    };
+    if is_first
+        && (link.current().is_none() || link.indexes.is_due(List::TOOLS, false, Instant::now()))
+    {
+        Box::pin(Call::new(cx, link).await?.index(List::TOOLS, false)).await;
+    }
+    let index = link.indexes.last(List::TOOLS);
     let Some(tool) = index.get(tool).filter(|tool| !tool.mirrored.is_empty()) else {
         return Ok(());
     };

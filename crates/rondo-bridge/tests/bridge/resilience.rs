@@ -113,11 +113,33 @@ async fn a_subscription_that_a_restarted_server_first_refuses_is_made_later() {
     serving.await.unwrap();
     let (_, _, catalog, ..) = start(&address, 2).await;
     let change = Change::Resource(NOTES.into());
-    for _ in 0..2 {
+    // Once when it is lost, once when it is back, and then for a real change.
+    for told in 0..3 {
+        if told == 2 {
+            catalog.announce(&change);
+        }
         assert_eq!(timeout(PATIENCE, changes.next()).await.unwrap().unwrap().unwrap(), change);
-        catalog.announce(&change);
     }
     assert_eq!(front.reports.lock().iter().filter(|line| line.contains("loading")).count(), 2);
+}
+
+#[tokio::test]
+async fn a_session_gets_the_changes_of_a_server_that_was_not_ready_when_it_began() {
+    let is_ready = Arc::new(AtomicBool::new(false));
+    let ready = is_ready.clone();
+    let server = remote("late").revisions(&[ERAS[0]]).middleware(move |cx, next| {
+        let is_loading = cx.params().method() == "subscriptions/listen" && !ready.load(SeqCst);
+        async move { if is_loading { Err("loading".into()) } else { next.run().await } }
+    });
+    let front = setup(|_| {}).single(Upstream::new("late", serve(server).await)).await;
+    let old = front.connect(plain(ERAS[1])).await;
+    let mut changes = old.subscribe(SubscriptionFilter::lists()).await.unwrap();
+    let new = front.connect(plain(ERAS[0])).await;
+    let refused = new.subscribe(SubscriptionFilter::lists()).await;
+    assert!(refused.is_err() || refused.unwrap().accepted().changes().next().is_none());
+    is_ready.store(true, SeqCst);
+    let change = timeout(PATIENCE, changes.next()).await.unwrap();
+    assert_eq!(change.unwrap().unwrap(), Change::Resources);
 }
 
 const NOTES: &str = "mem://notes";
@@ -170,4 +192,25 @@ async fn a_list_that_hangs_is_waited_for_once_by_a_burst_of_reads() {
     let reads = [(); 3].map(|()| client.read(NOTES).into_future());
     futures_util::future::try_join_all(reads).await.unwrap();
     assert_eq!(hearing.try_iter().count(), 1);
+}
+
+#[tokio::test]
+async fn what_a_server_listed_before_a_failure_is_asked_again() {
+    let failures = Arc::new(AtomicU32::new(0));
+    let left = failures.clone();
+    let first = remote("a").middleware(move |cx, next| {
+        let fails = cx.params().method() == "resources/list" && left.swap(0, SeqCst) > 0;
+        async move { if fails { Err("busy".into()) } else { next.run().await } }
+    });
+    let catalog = first.catalog();
+    let (a, b) = (serve(first).await, serve(remote("b")).await);
+    let front = setup(|_| {}).join([Upstream::new("a", a), Upstream::new("b", b)]).await;
+    let client = front.connect(plain(ERAS[0])).await;
+    let mut changes = client.subscribe(SubscriptionFilter::lists()).await.unwrap();
+    client.read(NOTES).await.unwrap();
+    failures.store(1, SeqCst);
+    catalog.remove(rondo_mcp::Kind::Resource, NOTES);
+    changes.next().await.unwrap().unwrap();
+    client.read(NOTES).await.unwrap_err();
+    eventually(async || client.read(NOTES).await.is_ok()).await;
 }
