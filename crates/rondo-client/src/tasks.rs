@@ -328,7 +328,13 @@ impl Drop for CancelOnDrop {
         let Some(handle) = self.0.take() else { return };
         let client = handle.call.client.clone();
         let context = client.context();
-        let cancel = async move { timeout(FAREWELL, handle.cancel()).await };
+        let cancel = async move {
+            let cancelled = timeout(FAREWELL, handle.insist(|| handle.cancel())).await;
+            if let Err(error) = cancelled.unwrap_or(Err(Error::Timeout(FAREWELL))) {
+                let id = excerpt(&handle.id);
+                tracing::warn!(%error, "the task {id} was not cancelled, and may still be running");
+            }
+        };
         context.farewells.spawn_on(cancel, &context.runtime);
     }
 }

@@ -37,13 +37,14 @@ struct Table {
     swept: Option<Instant>,
 }
 
-/// Takes one request from its caller's allowance, if there is a limit.
-pub(crate) fn check(engine: &Engine, origin: &Origin) -> Result<(), RpcError> {
+/// Takes one request from its caller's allowance, if there is a limit. Cancelling tasks has an
+/// allowance of its own, since their polls may have used up the other.
+pub(crate) fn check(engine: &Engine, origin: &Origin, cancels: bool) -> Result<(), RpcError> {
     let Some(most) = engine.limits().requests_per_minute else { return Ok(()) };
     let Rates { hasher, table } = &engine.rates;
     let caller = match &origin.caller {
-        Some(caller) => hasher.hash_one((&caller.issuer, &caller.subject)),
-        None => hasher.hash_one(origin.address.map(network)),
+        Some(caller) => hasher.hash_one((&caller.issuer, &caller.subject, cancels)),
+        None => hasher.hash_one((origin.address.map(network), cancels)),
     };
     let taken = table.lock().take(caller, most, Instant::now());
     taken.map_err(|wait| {

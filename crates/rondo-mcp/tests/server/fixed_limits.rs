@@ -196,7 +196,7 @@ async fn the_wait_for_the_last_events_at_shutdown() {
     for (down, seconds) in [(false, 0), (true, 1)] {
         let (store, began) = (crate::unsteady::Unsteady::default(), tokio::time::Instant::now());
         store.set_down(down);
-        Pipe::open(Server::new("brief", "1").store(store)).finish().await;
+        Pipe::open(rondo_mcp::Server::new("brief", "1").store(store)).finish().await;
         assert_eq!(began.elapsed().as_secs(), seconds);
     }
 }

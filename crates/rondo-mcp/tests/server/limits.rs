@@ -111,6 +111,9 @@ async fn the_calls_under_way() {
     let refused = pipe.exchange(call(3, "hold", json!({}))).await;
     assert_eq!((code(&refused), &refused["id"]), (OVERLOADED, &json!(3)));
     assert_eq!(pipe.exchange(legacy(4, "ping", json!({}))).await["result"], json!({}));
+    let mut cancel = crate::tasks::about("cancel", "unknown");
+    cancel["id"] = 6.into();
+    assert_eq!(code(&pipe.exchange(cancel).await), -32602);
     pipe.send(notification("notifications/cancelled", json!({ "requestId": 1 }))).await;
     probe.reaches("ended", 1).await;
     assert_eq!(text(&pipe.exchange(call(5, "echo", json!({ "text": "room" }))).await), "room");

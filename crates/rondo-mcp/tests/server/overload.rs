@@ -61,6 +61,10 @@ async fn the_rate_on_a_pipe() {
         assert_eq!(pipe.exchange(echo.clone()).await["error"], error);
     }
     assert_eq!(pipe.exchange(legacy(2, "ping", json!({}))).await["result"], json!({}));
+    for expected in [-32602, -32602, -32602, OVERLOADED] {
+        let cancel = crate::tasks::about("cancel", "unknown");
+        assert_eq!(pipe.exchange(cancel).await["error"]["code"], expected);
+    }
     pipe.send(notification("notifications/cancelled", json!({ "requestId": "held" }))).await;
     probe.reaches("ended", 1).await;
 }

@@ -30,6 +30,10 @@ pub(crate) fn check_load(engine: &Engine, name: &str, origin: &Origin) -> Result
         }
         method::PING => return Ok(()),
         method::LISTEN => (engine.streams.count(), engine.limits().streams, "streams"),
+        // It ends work, so it has room of its own.
+        method::CANCEL_TASK => {
+            (engine.calls.count(), engine.limits().calls.saturating_mul(2), "calls")
+        }
         _ => (engine.calls.count().max(engine.threads.count()), engine.limits().calls, "calls"),
     };
     if count >= most {
@@ -37,7 +41,7 @@ pub(crate) fn check_load(engine: &Engine, name: &str, origin: &Origin) -> Result
             "The server is at its limit of {most} {what}; try again later"
         )));
     }
-    rate::check(engine, origin)
+    rate::check(engine, origin, name == method::CANCEL_TASK)
 }
 
 /// Whether the header or `_meta` says that a message belongs to no handshake.
