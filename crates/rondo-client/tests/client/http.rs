@@ -335,21 +335,27 @@ async fn an_error_under_an_error_status_is_shown_whole_but_for_the_key() {
 }
 
 #[tokio::test]
-async fn a_header_that_is_no_credential_is_not_hidden_in_an_error() {
-    let error = json!({"code": 1, "message": "latest", "data": {"uri": "db://production/x"}});
-    let sent = error.clone();
+async fn only_the_headers_that_look_like_credentials_are_hidden_in_an_error() {
+    let error = |message| json!({"code": 1, "message": message, "data": "db://production/x"});
     let mock = Mock::start(move |seen| match seen.what() {
         "x" => {
-            let response = json!({"jsonrpc": "2.0", "id": seen.body["id"], "error": sent});
-            Reply::new(400, &response.to_string())
+            let error = error("latest: test, ey.ma.de, 01234567890123456789");
+            Reply::new(
+                400,
+                &json!({"jsonrpc": "2.0", "id": seen.body["id"], "error": error}).to_string(),
+            )
         }
         _ => seen.modern(),
     })
     .await;
-    let endpoint = Endpoint::new(&mock.url).header("X-Env", "production");
-    let client = Client::connect(endpoint.header("Authorization", "Bearer test")).await.unwrap();
-    let expected = Error::Rpc(serde_json::from_value(error).unwrap());
-    assert_eq!(client.request("x", ()).await, Err(expected));
+    let endpoint = Endpoint::new(&mock.url)
+        .header("Authorization", "Bearer test")
+        .header("X-Env", "production")
+        .header("X-JWT", "ey.ma.de")
+        .header("X-Odd", "01234567890123456789");
+    let expected = serde_json::from_value(error("latest: [hidden], [hidden], [hidden]")).unwrap();
+    let client = Client::connect(endpoint).await.unwrap();
+    assert_eq!(client.request("x", ()).await, Err(Error::Rpc(expected)));
 }
 
 #[tokio::test]
@@ -359,4 +365,21 @@ async fn an_error_of_the_newest_revision_leads_to_no_older_transport() {
         Client::connect(&*mock.url).await.unwrap_err();
         assert!(mock.all().iter().all(|seen| seen.what() == "server/discover"), "{code}");
     }
+}
+
+#[tokio::test]
+async fn the_cancellation_of_a_task_that_was_given_up_is_sent_until_it_is_taken() {
+    let is_first = std::sync::atomic::AtomicBool::new(true);
+    let mock = Mock::start(move |seen| match seen.what() {
+        "tasks/cancel" if is_first.swap(false, std::sync::atomic::Ordering::SeqCst) => {
+            Reply::new(503, "busy")
+        }
+        "tasks/cancel" => seen.ok(json!({})),
+        _ => seen.modern(),
+    })
+    .await;
+    let client = Client::connect(&*mock.url).await.unwrap();
+    drop(client.task("1").cancel_on_drop());
+    client.close().await;
+    assert_eq!(mock.seen("tasks/cancel").len(), 2);
 }

@@ -240,7 +240,7 @@ impl Http {
         let is_initialize = request.is_some_and(|request| request.method == method::INITIALIZE);
         match error {
             Some(mut error) if !is_initialize || is_modern_error(&error) => {
-                let secrets = Secrets::named(&sent);
+                let secrets = Secrets::likely(&sent);
                 if let Some(request) = request {
                     request.watch.show_error(&page, |error| secrets.hide_in(error));
                 }

@@ -5,36 +5,48 @@ use serde_json::Value;
 
 /// A shorter value of the caller's own headers is a setting, and may be part of any word.
 const SHORTEST_KEY: usize = 8;
-/// A header whose name has one of these holds a credential.
-const CREDENTIALS: [&str; 8] =
-    ["auth", "cookie", "credential", "key", "pass", "secret", "signature", "token"];
+/// A value this long is taken for a credential, whatever its header is called.
+const LONG: usize = 20;
+const CREDENTIALS: [&str; 11] = [
+    "access",
+    "auth",
+    "cookie",
+    "credential",
+    "jwt",
+    "key",
+    "pass",
+    "secret",
+    "session",
+    "signature",
+    "token",
+];
 
 pub(super) struct Secrets<'a>(Vec<&'a str>);
 
 impl<'a> Secrets<'a> {
     /// All that may be one, for text that only people read.
     pub(super) fn all(sent: &[&'a HeaderMap]) -> Self {
-        Self::of(sent, |name, value| name == header::AUTHORIZATION || value.len() >= SHORTEST_KEY)
+        Self::of(sent, |_, _| true)
     }
 
-    /// Only what is named as one, for an error that programs read too.
-    pub(super) fn named(sent: &[&'a HeaderMap]) -> Self {
+    /// Only what looks like one, for an error that programs read too.
+    pub(super) fn likely(sent: &[&'a HeaderMap]) -> Self {
         Self::of(sent, |name, value| {
-            value.len() >= SHORTEST_KEY && CREDENTIALS.iter().any(|it| name.as_str().contains(it))
+            value.len() >= LONG || CREDENTIALS.iter().any(|it| name.as_str().contains(it))
         })
     }
 
     fn of(sent: &[&'a HeaderMap], counts: impl Fn(&HeaderName, &str) -> bool) -> Self {
         let secrets = sent.iter().copied().flatten().filter_map(|(name, value)| {
             let secret = value.to_str().ok()?.split_whitespace().last()?;
-            let is_private = value.is_sensitive() || name == header::AUTHORIZATION;
-            (is_private && counts(name, secret)).then_some(secret)
+            let is_key = value.is_sensitive() && secret.len() >= SHORTEST_KEY;
+            (is_key && counts(name, secret) || name == header::AUTHORIZATION).then_some(secret)
         });
         Self(secrets.collect())
     }
 
     pub(super) fn hide(&self, text: &str) -> String {
-        self.0.iter().fold(text.into(), |text, secret| text.replace(secret, "[hidden]"))
+        self.0.iter().fold(text.into(), |text, secret| replace(&text, secret))
     }
 
     pub(super) fn hide_in(&self, value: &mut Value) {
@@ -45,4 +57,19 @@ impl<'a> Secrets<'a> {
             _ => {}
         }
     }
+}
+
+/// A short secret inside a longer word is there by chance.
+fn replace(text: &str, secret: &str) -> String {
+    let (mut shown, mut copied) = (String::new(), 0);
+    for (at, _) in text.match_indices(secret) {
+        let end = at + secret.len();
+        let is_in_word = text[..at].ends_with(char::is_alphanumeric)
+            || text[end..].starts_with(char::is_alphanumeric);
+        if secret.len() >= SHORTEST_KEY || !is_in_word {
+            shown.extend([&text[copied..at], "[hidden]"]);
+            copied = end;
+        }
+    }
+    shown + &text[copied..]
 }
