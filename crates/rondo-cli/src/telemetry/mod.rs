@@ -59,10 +59,11 @@ fn wanted(is_server: bool) -> Targets {
     let given = variable(LOG).and_then(|given| {
         given.parse().map_err(|cause| note(&format!("warning: {LOG} is ignored: {cause}"))).ok()
     });
-    // The other commands say themselves what went wrong.
+    // The other commands say themselves what went wrong, but for what the client gives no error.
     let default = if is_server { LevelFilter::WARN } else { LevelFilter::OFF };
     given.unwrap_or_else(|| {
-        Targets::new().with_default(default).with_target("opentelemetry", LevelFilter::WARN)
+        let always = ["opentelemetry", "rondo_client::oauth::session", "rondo_client::tasks"];
+        Targets::new().with_default(default).with_targets(always.map(|it| (it, LevelFilter::WARN)))
     })
 }
 

@@ -143,6 +143,18 @@ fn a_login_at_a_real_provider_is_refreshed_widened_and_ended() {
 }
 
 #[test]
+fn a_logout_says_if_the_login_was_not_revoked() {
+    let world = World::new(Issuer::start_script("oidc.mjs"), Command::new(example("deploy")));
+    world.approve(world.command(&["login"])).ok();
+    let mut saved = world.saved();
+    let issuer = saved["login"]["revocation_endpoint"].as_str().unwrap();
+    saved["login"]["revocation_endpoint"] = format!("{issuer}/gone").into();
+    fs::write(world.file().unwrap(), saved.to_string()).unwrap();
+    run(&mut world.command(&["logout"])).fails(0, "could not be revoked");
+    assert_eq!(world.file(), None);
+}
+
+#[test]
 fn a_machine_with_no_browser_takes_the_pasted_redirect() {
     let folder = TempDir::new().unwrap();
     let mut server = serve(&folder);

@@ -132,7 +132,12 @@ pub(super) async fn revoke(oauth: &OAuth, web: Web, login: &Login) -> Result<()>
     let token = login.refresh_token.as_ref().or(login.access_token.as_ref());
     if let Some((endpoint, token)) = login.revocation_endpoint.as_ref().zip(token) {
         let mut form = Form::of([("token", token)]);
-        post(web, endpoint, login, oauth.client.as_ref(), &mut form, HeaderMap::new()).await?;
+        let client = oauth.client.as_ref();
+        let status =
+            post(web, endpoint, login, client, &mut form, HeaderMap::new()).await?.status();
+        if !status.is_success() {
+            return Err(denied(format!("{} answered {status}", excerpt(&login.issuer))));
+        }
     }
     Ok(())
 }
