@@ -108,7 +108,8 @@ fn variables_are_filled_in() {
     let inputs = json!([{ "id": "port", "type": "promptString", "default": "80" }]);
     home.write(
         "other/.env",
-        "\u{feff}# note\r\nGIVEN_F=\"a b\"\r\nGIVEN_N=1\r\nGIVEN_P=p$w d\\x\r\n",
+        "\u{feff}# note\r\nGIVEN_F=\"a b\"\r\nGIVEN_N=1\r\nGIVEN_P=p$w d\\x\r\n\
+         GIVEN_C= # your key\r\nGIVEN_T=v#1\t# note\r\n",
     );
     home.write(
         "other/.vscode/mcp.json",
@@ -121,6 +122,8 @@ fn variables_are_filled_in() {
         "GIVEN_N": "8080",
         "GIVEN_F": "a b",
         "GIVEN_P": "p$w d\\x",
+        "GIVEN_C": "",
+        "GIVEN_T": "v#1",
         "GIVEN_E": "e",
     });
     assert_eq!(context["env"], env);

@@ -158,8 +158,8 @@ impl Config {
 
 /// One line of an `envFile`. Nothing is substituted, since passwords hold `$` too.
 fn assignment(line: &str) -> Option<(String, String)> {
-    let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
-    let value = value.trim();
+    let (name, written) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
+    let value = written.trim();
     let value = match value.chars().next() {
         Some(quote @ ('"' | '\'')) => {
             let (quoted, rest) = value[1..].split_once(quote)?;
@@ -167,7 +167,7 @@ fn assignment(line: &str) -> Option<(String, String)> {
             let quoted = is_whole.then_some(quoted)?;
             if quote == '"' { quoted.replace("\\n", "\n") } else { quoted.into() }
         }
-        _ => value.split(" #").next()?.trim_end().into(),
+        _ => written.split(" #").next()?.split("\t#").next()?.trim().into(),
     };
     Some((name.trim().into(), value))
 }
