@@ -139,6 +139,7 @@ impl Session {
     fn check_output(&self, tool: &str, result: &Value) {
         let schema = self.tools.lock().get(tool).and_then(|tool| tool.output_schema.clone());
         if let Some(schema) = schema.filter(|_| result["isError"] != true)
+            && schema.compile().is_ok()
             && let Err(violation) = schema.validate(&result["structuredContent"].to_string())
         {
             let text = format!("The structured output does not fit its schema: {violation}");
