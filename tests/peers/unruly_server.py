@@ -43,10 +43,12 @@ TYPED = {
     "n": {"type": "integer"},
     "on": {"type": "boolean"},
     "ids": {"type": "array", "items": {"type": "integer"}},
+    "paths": {"anyOf": [{"type": "string"}, {"type": "array"}]},
+    "level": {"enum": [1, 2, 3]},
     "ref": {"anyOf": [{"$ref": "#/$defs/ratio"}, {"type": "null"}]},
 }
 SCHEMA = {"type": "object", "properties": TYPED, "$defs": {"ratio": {"type": "number"}}}
-TOOLS = ["arguments", "context", "escapes", "fail", "files", "hang"]
+TOOLS = ["arguments", "broken", "context", "escapes", "fail", "files", "hang"]
 
 
 def text(words):
@@ -61,6 +63,9 @@ def call(name, arguments):
         uris = ["file:///../../.profile", "x:/a/..\\..\\b.txt", "x:/kept.txt"]
         blobs = [{"type": "resource", "resource": {"uri": uri, "blob": "AP8="}} for uri in uris]
         return {"content": blobs}
+    if name == "broken":
+        image = {"type": "image", "mimeType": "image/png", "data": "data:,"}
+        return {"content": [*text("placed")["content"], image]}
     if name == "escapes":
         print(ESCAPES, file=sys.stderr, flush=True)
         return text(ESCAPES)

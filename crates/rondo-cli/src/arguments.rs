@@ -1,6 +1,7 @@
 //! Turns `KEY=VALUE` and its relatives into the arguments of a tool or a prompt.
 
 use std::{
+    collections::BTreeMap,
     fs,
     io::{self, Read},
 };
@@ -8,7 +9,13 @@ use std::{
 use rondo_mcp::{
     JsonObject, Schema, Value,
     folders::{Encoding, Problem},
-    json, serde_json,
+    json,
+    serde::de::DeserializeOwned,
+    serde_json::{
+        self,
+        value::{RawValue, to_raw_value},
+    },
+    wire::RawObject,
 };
 
 use crate::failure::{Failure, Result, closest};
@@ -20,9 +27,9 @@ Or all of them at once: a JSON object, @FILE, or - for standard input";
 /// What the command line gives, before a schema has typed it.
 #[derive(Default)]
 pub(crate) struct Arguments {
-    exact: JsonObject,
-    /// Each key with the array of its texts.
-    texts: JsonObject,
+    exact: RawObject,
+    /// Each key with its texts.
+    texts: BTreeMap<String, Vec<String>>,
 }
 
 impl Arguments {
@@ -37,9 +44,11 @@ impl Arguments {
                     continue;
                 }
             };
-            match parse_json("the arguments", &whole)? {
-                Value::Object(members) => arguments.exact.extend(members),
-                _ => return Err(Failure::usage("the arguments must be a JSON object")),
+            let whole: Box<RawValue> = parse_json("the arguments", &whole)?;
+            let members = RawObject::parse(whole.get())
+                .map_err(|_| Failure::usage("the arguments must be a JSON object"))?;
+            for (key, _) in members.iter() {
+                arguments.exact.set(key, &members.get::<&RawValue>(key));
             }
         }
         Ok(arguments)
@@ -50,36 +59,71 @@ impl Arguments {
         let (key, value) =
             pair.ok_or_else(|| Failure::usage(format!("`{word}` is not KEY=VALUE")))?;
         let value = load(value)?;
-        if let Some(key) = key.strip_suffix(':') {
-            self.exact.insert(key.into(), parse_json(&format!("`{key}`"), &value)?);
-        } else if let Value::Array(texts) = self.texts.entry(key).or_insert(json!([])) {
-            texts.push(value.into());
+        match key.strip_suffix(':') {
+            Some(key) => {
+                self.exact.set(key, &parse_json::<Box<RawValue>>(&format!("`{key}`"), &value)?)
+            }
+            None => self.texts.entry(key.into()).or_default().push(value),
         }
         Ok(())
     }
 
     /// Gives each text the type that `schema` asks for. JSON stays as it was given.
-    pub(crate) fn typed(self, schema: &Schema) -> Result<JsonObject> {
+    pub(crate) fn typed(self, schema: &Schema) -> Result<RawObject> {
         let mut all = self.exact;
         for (key, texts) in self.texts {
             check_spelling(schema, &key)?;
-            let value = match texts.as_array().map(Vec::as_slice) {
-                Some([Value::String(text)]) => typed(schema, &key, text),
-                _ if convert(schema, &key, json!("[]")).is_array() => convert(schema, &key, texts),
+            match &texts[..] {
+                [text] if !is_lone_item(schema, &key, text) => {
+                    all.set(&key, &with_all_digits(text, &typed(schema, &key, text)))
+                }
+                _ if may_be_list(schema, &key) => {
+                    let item =
+                        |text: &String| with_all_digits(text, &typed_item(schema, &key, text));
+                    all.set(&key, &Vec::from_iter(texts.iter().map(item)));
+                }
                 _ => return Err(Failure::usage(format!("`{key}` is given twice, but is no list"))),
-            };
-            all.insert(key, value);
+            }
         }
         Ok(all)
     }
 }
 
+/// `text` itself if it is the JSON for `value`, which may have rounded its numbers.
+fn with_all_digits(text: &str, value: &Value) -> Box<RawValue> {
+    let is_same = text.parse::<Value>().is_ok_and(|parsed| parsed == *value);
+    if is_same { RawValue::from_string(text.into()) } else { to_raw_value(value) }
+        .expect("it is JSON")
+}
+
 /// What a person means by `text` as the member `key` of `schema`.
 pub(crate) fn typed(schema: &Schema, key: &str, text: &str) -> Value {
-    let value = convert(schema, key, text.into());
+    let value = scalar(text, |value| convert(schema, key, value));
+    let choices = schema.as_value()["properties"][key]["enum"].as_array();
+    let is_choice = |value: &Value| choices.is_some_and(|all| all.contains(value));
+    match text.parse::<Value>() {
+        _ if !value.is_string() || is_choice(&value) => value,
+        Ok(parsed) if is_choice(&parsed) || parsed.is_array() && may_be_list(schema, key) => parsed,
+        _ if is_lone_item(schema, key, text) => json!([typed_item(schema, key, text)]),
+        _ => value,
+    }
+}
+
+/// Whether `text` can only be meant as the one item of a list.
+fn is_lone_item(schema: &Schema, key: &str, text: &str) -> bool {
+    let convert = |value| convert(schema, key, value);
+    convert("[]".into()).is_array() && !text.starts_with('[') && scalar(text, convert).is_string()
+}
+
+fn typed_item(schema: &Schema, key: &str, text: &str) -> Value {
+    scalar(text, |item| convert(schema, key, json!([item]))[0].take())
+}
+
+/// `convert` gives a value the type that its place asks for.
+fn scalar(text: &str, convert: impl Fn(Value) -> Value) -> Value {
+    let value = convert(text.into());
     // A sample shows what the schema wants in place of a string, whatever references it uses.
-    let wants =
-        |sample: &str| value.is_string() && !convert(schema, key, sample.into()).is_string();
+    let wants = |sample: &str| value.is_string() && !convert(sample.into()).is_string();
     if wants("0") {
         let integer = text.trim().parse::<i64>().ok().map(Value::from);
         let float = || text.trim().parse().ok().and_then(serde_json::Number::from_f64);
@@ -90,9 +134,17 @@ pub(crate) fn typed(schema: &Schema, key: &str, text: &str) -> Value {
     match text.to_lowercase().as_str() {
         "true" | "yes" | "y" if wants("true") => true.into(),
         "false" | "no" | "n" if wants("true") => false.into(),
-        _ if wants("[]") && !text.starts_with('[') => convert(schema, key, json!([text])),
         _ => value,
     }
+}
+
+/// Whether the member is a list, or is either a list or something else.
+fn may_be_list(schema: &Schema, key: &str) -> bool {
+    let member = &schema.as_value()["properties"][key];
+    let many = |value: &'_ Value| value.as_array().cloned().unwrap_or_else(|| vec![value.clone()]);
+    let branches = [many(member), many(&member["anyOf"]), many(&member["oneOf"])].concat();
+    convert(schema, key, "[]".into()).is_array()
+        || branches.iter().any(|branch| many(&branch["type"]).contains(&json!("array")))
 }
 
 fn convert(schema: &Schema, key: &str, value: Value) -> Value {
@@ -133,6 +185,6 @@ pub(crate) fn load(value: &str) -> Result<String> {
     Encoding::decode(&bytes).ok_or_else(|| Failure::usage(Problem::NotText.at(value)))
 }
 
-pub(crate) fn parse_json(what: &str, text: &str) -> Result<Value> {
+pub(crate) fn parse_json<T: DeserializeOwned>(what: &str, text: &str) -> Result<T> {
     serde_json::from_str(text).map_err(|error| Failure::usage(format!("{what}: bad JSON: {error}")))
 }

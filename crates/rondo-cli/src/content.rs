@@ -32,8 +32,8 @@ impl OutputArgs {
     /// Prints what a tool returned. Its error goes to standard error, and sets the exit status.
     pub(crate) fn tool_result(&self, raw: &RawResult) -> Result {
         let result: ToolResult = raw.decode()?;
-        let blocks = result.content.iter().map(|block| self.render(block));
-        let mut blocks = blocks.collect::<Result<Vec<_>>>()?;
+        let (mut blocks, saved) =
+            self.gather(result.content.iter().map(|block| self.render(block)));
         if blocks.is_empty() {
             blocks.extend(result.structured_content.map(|json| json.get().to_owned()));
         }
@@ -46,7 +46,24 @@ impl OutputArgs {
             output::warn_if_altered(&blocks, "--json");
             blocks.iter().try_for_each(|block| output::line(block))
         };
-        if result.is_error { Err(Failure::TOOL) } else { printed }
+        if result.is_error { Err(Failure::TOOL) } else { saved.and(printed) }
+    }
+
+    /// The text of each part, and whether all that was to be saved is. The call has run, so a part
+    /// that fails says why in its place, and the rest is not lost.
+    pub(crate) fn gather(
+        &self,
+        parts: impl Iterator<Item = Result<String>>,
+    ) -> (Vec<String>, Result) {
+        let mut saved = Ok(());
+        let mut stand_in = |failure: Failure| {
+            let text = one_line(&format!("[{failure}]"));
+            if self.save.is_some() {
+                saved = Err(failure);
+            }
+            text
+        };
+        (parts.map(|part| part.unwrap_or_else(&mut stand_in)).collect(), saved)
     }
 
     /// A block as text. A file in it is saved, if that was asked for.

@@ -46,16 +46,16 @@ impl Args {
         let arguments = arguments.typed(&Schema::new(json!({ "properties": strings })))?;
         let raw = client.prompt(&self.name, arguments).on_progress(progress::show).raw().await?;
         progress::clear();
-        let mut messages = Vec::new();
-        for message in raw.decode::<PromptResult>()?.messages {
+        let messages = raw.decode::<PromptResult>()?.messages.into_iter().map(|message| {
             let role = if message.role == Role::User { "user" } else { "assistant" };
-            messages.push(format!("{role}: {}", self.output.render(&message.content)?));
-        }
-        if self.output.json {
+            Ok(format!("{role}: {}", self.output.render(&message.content)?))
+        });
+        let (messages, saved) = self.output.gather(messages);
+        saved.and(if self.output.json {
             output::raw_json(raw.json())
         } else {
             output::warn_if_altered(&messages, "--json");
             output::line(&messages.join("\n\n"))
-        }
+        })
     }
 }

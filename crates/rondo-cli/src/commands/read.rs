@@ -31,18 +31,17 @@ impl Args {
         let raw = client.read(&self.uri).on_progress(progress::show).raw().await?;
         progress::clear();
         let contents = raw.decode::<ReadResult>()?.contents;
-        let parts = contents.iter().map(|contents| self.output.resource(contents));
-        let parts = parts.collect::<Result<Vec<_>>>()?;
+        let (parts, saved) = self.output.gather(contents.iter().map(|it| self.output.resource(it)));
         if self.output.json {
-            return output::raw_json(raw.json());
+            return saved.and(output::raw_json(raw.json()));
         }
         output::warn_if_altered(&parts, "--save DIR");
-        match (&contents[..], &parts[..]) {
+        saved.and(match (&contents[..], &parts[..]) {
             // A program gets the text as it is, with no line end added.
             ([only], [text]) if only.text.as_ref() == Some(text) && !io::stdout().is_terminal() => {
                 output::text(text)
             }
             _ => parts.iter().try_for_each(|part| output::line(part)),
-        }
+        })
     }
 }

@@ -22,6 +22,24 @@ fn values_are_typed_by_the_schema() {
 }
 
 #[test]
+fn lists_and_choices_are_typed_too() {
+    let typed = call(&["ids=007", "ids=8", "paths=a", "paths=b", "level=2"]).json();
+    assert_eq!(typed, json!({ "ids": [7, 8], "paths": ["a", "b"], "level": 2 }));
+    let typed = call(&["ids=007", r#"paths=["a"]"#, r#"s=["a"]"#]).json();
+    assert_eq!(typed, json!({ "ids": [7], "paths": ["a"], "s": r#"["a"]"# }));
+    assert_eq!(call(&["paths=[a]"]).json(), json!({ "paths": "[a]" }));
+}
+
+#[test]
+fn numbers_keep_all_their_digits() {
+    const LONG: &str = "123456789012345678901";
+    for form in ["n=N", "n:=N", "{\"n\":\n[N]}", "ids=[N]", "ids=N", "ids=1 ids=N"] {
+        let sent = call(&Vec::from_iter(form.replace('N', LONG).split(' '))).ok();
+        assert!(sent.contains(LONG), "{form}: {sent}");
+    }
+}
+
+#[test]
 fn values_and_whole_arguments_come_from_json_files_and_standard_input() {
     let dir = tempfile::tempdir().unwrap();
     let file = dir.path().join("in.json");

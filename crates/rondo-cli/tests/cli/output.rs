@@ -48,6 +48,16 @@ fn a_server_cannot_choose_where_a_file_is_saved_or_replace_one() {
 }
 
 #[test]
+fn a_file_that_is_broken_or_cannot_be_saved_loses_nothing_else() {
+    let call = |flags: &[&str]| Server::unruly().run(&[&["call", "broken"], flags].concat());
+    assert_eq!(call(&[]).ok(), "placed\n[the image/png data is not base64]\n");
+    assert_eq!(call(&["--json"]).json()["content"][1]["data"], "data:,");
+    let unsaved = Server::unruly().run(&["call", "files", "--json", "--save", "/dev/null/x"]);
+    assert!(unsaved.status == Some(3) && unsaved.stderr.contains("cannot save"), "{unsaved:?}");
+    assert!(unsaved.stdout.contains("kept.txt"));
+}
+
+#[test]
 fn completions_name_the_commands() {
     for shell in ["bash", "zsh", "fish", "powershell"] {
         assert!(run(&mut rondo(&["completions", shell])).ok().contains("watch"));
