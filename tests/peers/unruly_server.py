@@ -43,7 +43,8 @@ TYPED = {
     "n": {"type": "integer"},
     "on": {"type": "boolean"},
     "ids": {"type": "array", "items": {"type": "integer"}},
-    "paths": {"anyOf": [{"type": "string"}, {"type": "array"}]},
+    "paths": {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]},
+    "pair": {"type": "array", "prefixItems": [{"type": "integer"}, {"type": "string"}]},
     "level": {"enum": [1, 2, 3]},
     "ref": {"anyOf": [{"$ref": "#/$defs/ratio"}, {"type": "null"}]},
 }

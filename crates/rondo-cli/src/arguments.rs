@@ -78,9 +78,10 @@ impl Arguments {
                     all.set(&key, &with_all_digits(text, &typed(schema, &key, text)))
                 }
                 _ if may_be_list(schema, &key) => {
-                    let item =
-                        |text: &String| with_all_digits(text, &typed_item(schema, &key, text));
-                    all.set(&key, &Vec::from_iter(texts.iter().map(item)));
+                    let item = |(at, text): (_, &String)| {
+                        with_all_digits(text, &typed_item(schema, &key, at, text))
+                    };
+                    all.set(&key, &Vec::from_iter(texts.iter().enumerate().map(item)));
                 }
                 _ => return Err(Failure::usage(format!("`{key}` is given twice, but is no list"))),
             }
@@ -103,8 +104,8 @@ pub(crate) fn typed(schema: &Schema, key: &str, text: &str) -> Value {
     let is_choice = |value: &Value| choices.is_some_and(|all| all.contains(value));
     match text.parse::<Value>() {
         _ if !value.is_string() || is_choice(&value) => value,
-        Ok(parsed) if is_choice(&parsed) || parsed.is_array() && may_be_list(schema, key) => parsed,
-        _ if is_lone_item(schema, key, text) => json!([typed_item(schema, key, text)]),
+        Ok(parsed) if is_choice(&parsed) || is_fitting_list(schema, key, &parsed) => parsed,
+        _ if is_lone_item(schema, key, text) => json!([typed_item(schema, key, 0, text)]),
         _ => value,
     }
 }
@@ -115,8 +116,23 @@ fn is_lone_item(schema: &Schema, key: &str, text: &str) -> bool {
     convert("[]".into()).is_array() && !text.starts_with('[') && scalar(text, convert).is_string()
 }
 
-fn typed_item(schema: &Schema, key: &str, text: &str) -> Value {
-    scalar(text, |item| convert(schema, key, json!([item]))[0].take())
+/// Its position counts, since the items of a tuple differ in type.
+fn typed_item(schema: &Schema, key: &str, position: usize, text: &str) -> Value {
+    /// No tuple is longer, and a long list must not cost the square of its length.
+    const LONGEST_TUPLE: usize = 64;
+    let position = position.min(LONGEST_TUPLE);
+    scalar(text, |item| {
+        let items = std::iter::repeat_n(Value::Null, position).chain([item]).collect();
+        convert(schema, key, items)[position].take()
+    })
+}
+
+fn is_fitting_list(schema: &Schema, key: &str, value: &Value) -> bool {
+    let mut lenient = schema.as_value().clone();
+    lenient.as_object_mut().and_then(|all| all.shift_remove("required"));
+    value.is_array()
+        && may_be_list(schema, key)
+        && Schema::new(lenient).validate(&json!({ key: value }).to_string()).is_ok()
 }
 
 /// `convert` gives a value the type that its place asks for.

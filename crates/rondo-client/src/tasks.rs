@@ -330,7 +330,10 @@ impl Drop for CancelOnDrop {
         let context = client.context();
         let cancel = async move {
             let cancelled = timeout(FAREWELL, handle.insist(|| handle.cancel())).await;
-            if let Err(error) = cancelled.unwrap_or(Err(Error::Timeout(FAREWELL))) {
+            // A task that is over or gone is refused as invalid.
+            if let Err(error) = cancelled.unwrap_or(Err(Error::Timeout(FAREWELL)))
+                && !error.has_code(RpcError::INVALID_PARAMS)
+            {
                 let id = excerpt(&handle.id);
                 tracing::warn!(%error, "the task {id} was not cancelled, and may still be running");
             }

@@ -27,7 +27,8 @@ fn lists_and_choices_are_typed_too() {
     assert_eq!(typed, json!({ "ids": [7, 8], "paths": ["a", "b"], "level": 2 }));
     let typed = call(&["ids=007", r#"paths=["a"]"#, r#"s=["a"]"#]).json();
     assert_eq!(typed, json!({ "ids": [7], "paths": ["a"], "s": r#"["a"]"# }));
-    assert_eq!(call(&["paths=[a]"]).json(), json!({ "paths": "[a]" }));
+    let typed = call(&["paths=[123]", "pair=007", "pair=007"]).json();
+    assert_eq!(typed, json!({ "paths": "[123]", "pair": [7, "007"] }));
 }
 
 #[test]
