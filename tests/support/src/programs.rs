@@ -12,7 +12,7 @@ pub fn root() -> &'static Path {
         .expect("this crate is in tests/support")
 }
 
-/// Node.js 22 or later. Any script in the workspace can import the pinned npm packages.
+/// Node.js 26 or later. Any script in the workspace can import the pinned npm packages.
 pub fn node() -> Command {
     let node = installed(".tools/bin/node");
     // Scripts that start `node` themselves must get the same one.

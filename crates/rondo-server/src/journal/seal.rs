@@ -48,8 +48,8 @@ impl Sealer {
     pub(crate) fn seal(&self, binding: &[u8], journal: &Journal) -> Result<String, RpcError> {
         let mut room = Vec::with_capacity(512);
         room.resize(HEAD, 0);
-        let packed = postcard::to_extend(journal, room).map_err(|_| unsealable())?;
-        self.encrypt(PACKED, binding, packed)
+        postcard::to_extend(journal, &mut room).map_err(|_| unsealable())?;
+        self.encrypt(PACKED, binding, room)
     }
 
     pub(crate) fn open(&self, binding: &[u8], state: &str) -> Result<Journal, RpcError> {
