@@ -4,7 +4,7 @@
 //! `--work`: parse with serde_json, run the tool and serialise for every request, with no
 //! validation, cancellation or dispatch machinery.
 use common::*;
-use hmac::{Hmac, Mac};
+use hmac::{Hmac, KeyInit, Mac};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
 use serde::Deserialize;
