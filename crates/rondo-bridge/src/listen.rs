@@ -1,6 +1,6 @@
 //! A subscription to what extensions add, such as the changes of tasks. Only new servers have those.
 
-use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
+use std::{future::pending, sync::Arc, time::Duration};
 
 use futures_util::future::{join_all, select_all};
 use rondo_mcp::{
@@ -72,7 +72,7 @@ pub(crate) async fn listen(
 /// A listen on one server.
 struct Stream {
     /// Keeps the request open, and fills `heard`.
-    request: BoxFuture<'static, Infallible>,
+    request: BoxFuture<'static, !>,
     heard: mpsc::Receiver<Result<Option<Params>, Error>>,
     filter: JsonObject,
 }

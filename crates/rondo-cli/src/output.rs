@@ -56,7 +56,7 @@ pub(crate) fn text(text: &str) -> Result {
 
 /// Prints text to standard output, and ends its last line.
 pub(crate) fn line(line: &str) -> Result {
-    text(&format!("{}\n", line.strip_suffix('\n').unwrap_or(line)))
+    text(&format!("{}\n", line.trim_suffix('\n')))
 }
 
 /// Prints JSON text on one line. Its value stays exactly the same.

@@ -76,5 +76,5 @@ pub(crate) async fn check_subscription(cx: Context, change: Change) -> Result<()
     let Some(path) = path_of_uri(&uri) else { return Ok(()) };
     let call = Call::of(&cx).await?;
     let found = cx.blocking(move |_| call.folders.locate(path).is_ok()).await;
-    if found { Ok(()) } else { Err(RpcError::resource_not_found(&uri).into()) }
+    found.ok_or_else(|| RpcError::resource_not_found(&uri).into())
 }

@@ -1,7 +1,6 @@
 //! What a page is told: one JSON object a line, for as long as its session lasts.
 
 use std::{
-    convert::Infallible,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -34,7 +33,7 @@ impl Events {
             receiver.poll_recv_many(task, &mut batch, 256).map(|count| {
                 let text = batch.concat();
                 unread.fetch_sub(text.len(), Relaxed);
-                (count > 0).then_some(Ok::<_, Infallible>(text))
+                (count > 0).then_some(Ok::<_, !>(text))
             })
         }));
         (events, body)

@@ -100,7 +100,6 @@ fn description(function: &ItemFn) -> Option<String> {
             Expr::Lit(ExprLit { lit: Lit::Str(line), .. }) => Some(line.value()),
             _ => None,
         });
-    let lines: Vec<_> =
-        lines.map(|line| line.strip_prefix(' ').unwrap_or(&line).to_owned()).collect();
+    let lines: Vec<_> = lines.map(|line| line.trim_prefix(' ').to_owned()).collect();
     Some(lines.join("\n").trim().to_owned()).filter(|text| !text.is_empty())
 }

@@ -45,7 +45,7 @@ pub async fn open(url: &str) -> Result<Database, OpenError> {
     let (pools, identity) = match url.trim().split_once(':') {
         #[cfg(feature = "sqlite")]
         Some(("sqlite", path)) => {
-            sqlite::open(path.strip_prefix("//").unwrap_or(path), &events, &mut background).await?
+            sqlite::open(path.trim_prefix("//"), &events, &mut background).await?
         }
         #[cfg(feature = "postgres")]
         Some(("postgres" | "postgresql", _)) => {

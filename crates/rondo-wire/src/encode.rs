@@ -126,7 +126,9 @@ pub fn message<'a>(out: &'a mut Vec<u8>, id: Option<&RequestId>) -> Object<'a> {
     let mut message = Object::begin(out);
     message.raw("jsonrpc", "\"2.0\"");
     match id {
-        Some(RequestId::Number(number)) => message.raw("id", itoa::Buffer::new().format(*number)),
+        Some(RequestId::Number(number)) => {
+            message.raw("id", number.format_into(&mut std::fmt::NumBuffer::new()))
+        }
         Some(RequestId::Text(text)) => message.string("id", text),
         None => {}
     }

@@ -37,7 +37,7 @@ fn is_plain(value: &[u8]) -> bool {
 }
 
 fn wrapped(value: &str) -> Option<&str> {
-    value.strip_prefix(OPEN)?.strip_suffix(CLOSE)
+    value.strip_circumfix(OPEN, CLOSE)
 }
 
 /// The one value of the header `name`, out of all that were `sent`.

@@ -137,7 +137,7 @@ impl Message {
 
 /// The elements of a JSON-RPC batch, or `None` if `bytes` do not start an array.
 pub fn split_batch(bytes: &Bytes, most: usize) -> Option<Result<Vec<Bytes>, Malformed>> {
-    let json = bytes.strip_prefix(BOM).unwrap_or(bytes);
+    let json = bytes.trim_prefix(BOM);
     if json.trim_ascii_start().first() != Some(&b'[') {
         return None;
     }
@@ -339,7 +339,7 @@ fn is_set(json: &&str) -> bool {
 
 /// The string that valid JSON text holds, if it is one.
 fn string(json: &str) -> Option<Cow<'_, str>> {
-    let inner = json.strip_prefix('"')?.strip_suffix('"')?;
+    let inner = json.strip_circumfix('"', '"')?;
     if inner.as_bytes().contains(&b'\\') {
         serde_json::from_str(json).ok().map(Cow::Owned)
     } else {

@@ -109,7 +109,7 @@ impl<'a> Scanner<'a> {
             (count > 0).then(|| &rest[count..])
         };
         let rest = &self.text.as_bytes()[self.at..];
-        let mut rest = match rest.strip_prefix(b"-").unwrap_or(rest) {
+        let mut rest = match rest.trim_prefix(b"-") {
             [b'0', rest @ ..] => rest,
             whole => digits(whole)?,
         };

@@ -1,6 +1,6 @@
 //! All else that crosses between an old server and clients of each revision.
 
-use std::sync::Arc;
+use std::{assert_matches, sync::Arc};
 
 use parking_lot::Mutex;
 use rondo_mcp::{
@@ -188,7 +188,7 @@ async fn a_header_that_disagrees_with_the_arguments_is_refused() {
     let lying = Endpoint::new(&front.url).header("mcp-param-about", "Eve");
     let client = answering(ERAS[0]).connect(lying).await.unwrap();
     let refused = client.call("ask", ()).await.unwrap_err();
-    assert!(matches!(refused, Error::Rpc(error) if error.code == RpcError::HEADER_MISMATCH));
+    assert_matches!(refused, Error::Rpc(error) if error.code == RpcError::HEADER_MISMATCH);
     assert!(seen(&client, "\"name\":\"ask\"").await.is_empty());
 }
 

@@ -1,8 +1,11 @@
 //! The rounds and tasks of a remote server of 2026-07-28.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::SeqCst},
+use std::{
+    assert_matches,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
 };
 
 use rondo_bridge::Upstream;
@@ -125,7 +128,7 @@ async fn a_task_crosses_to_its_own_user_only() {
     let named = json!({"taskId": task["taskId"]});
     for method in ["tasks/get", "tasks/cancel"] {
         let refused = tasked(&eve, method, named.clone()).await.unwrap_err();
-        assert!(matches!(refused, Error::Rpc(error) if error.code == RpcError::INVALID_PARAMS));
+        assert_matches!(refused, Error::Rpc(error) if error.code == RpcError::INVALID_PARAMS);
     }
     let polled = tasked(&ada, "tasks/get", named.clone()).await.unwrap();
     assert_eq!((&polled["taskId"], &polled["ttlMs"]), (&task["taskId"], &task["ttlMs"]));
@@ -163,7 +166,7 @@ async fn the_changes_of_tasks_reach_their_own_user_only_from_one_server_or_sever
         assert_eq!(agreed["notifications"], json!({"taskIds": []}));
         let undeclared = ada.request("subscriptions/listen", json!({ "notifications": filter }));
         let refused = undeclared.capabilities(Default::default()).send().await.unwrap_err();
-        assert!(matches!(refused, Error::Rpc(error) if error.code == RpcError::MISSING_CAPABILITY));
+        assert_matches!(refused, Error::Rpc(error) if error.code == RpcError::MISSING_CAPABILITY);
 
         let mut hearing = listen(&ada, filter.clone());
         let agreed = hearing.recv().await.unwrap();

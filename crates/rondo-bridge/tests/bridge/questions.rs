@@ -1,6 +1,6 @@
 //! The direct requests of an old server on stdio.
 
-use std::time::Duration;
+use std::{assert_matches, time::Duration};
 
 use futures_util::future::join_all;
 use rondo_bridge::Upstream;
@@ -74,7 +74,7 @@ async fn an_open_question_holds_up_no_other_call_and_goes_to_the_call_that_asks(
     let (one, two) = (client.call("ask_blindly", ()), client.call("ask_blindly", ()));
     let (one, two) = (Round::of(one).await, Round::of(two).await);
     call(&client, "release", json!({})).await;
-    assert!(matches!(slow.await.unwrap(), Ok(rondo_mcp::client::Step::Done(_))));
+    assert_matches!(slow.await.unwrap(), Ok(rondo_mcp::client::Step::Done(_)));
     assert_eq!(value(&two.answered("two").await.unwrap()), "two");
     assert_eq!(value(&one.answered("one").await.unwrap()), "one");
 }
@@ -96,7 +96,7 @@ async fn a_call_that_has_had_its_answer_does_not_take_the_question_of_a_later_on
     eventually(async || !seen(&client, "accept").await.is_empty()).await;
     let second = Round::of(client.call("ask_then_wait", ())).await;
     call(&client, "release", json!({})).await;
-    assert!(matches!(first.await.unwrap(), Ok(rondo_mcp::client::Step::Done(_))));
+    assert_matches!(first.await.unwrap(), Ok(rondo_mcp::client::Step::Done(_)));
     assert_eq!(value(&second.answered("Bo").await.unwrap()), json!(["Bo", true]));
 }
 

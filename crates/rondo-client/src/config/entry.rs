@@ -138,7 +138,7 @@ impl Config {
             }
             "userHome" => return Ok(env::home_dir().unwrap_or_default().display().to_string()),
             "pathSeparator" | "/" => return Ok(MAIN_SEPARATOR_STR.into()),
-            _ => name.strip_prefix("env:").unwrap_or(name),
+            _ => name.trim_prefix("env:"),
         };
         let value = env::var(name).ok().filter(|value| !value.is_empty() || default.is_none());
         value
@@ -158,7 +158,7 @@ impl Config {
 
 /// One line of an `envFile`. Nothing is substituted, since passwords hold `$` too.
 fn assignment(line: &str) -> Option<(String, String)> {
-    let (name, written) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
+    let (name, written) = line.trim_prefix("export ").split_once('=')?;
     let value = written.trim();
     let value = match value.chars().next() {
         Some(quote @ ('"' | '\'')) => {

@@ -133,7 +133,7 @@ mod keychain {
 
     pub(super) fn load(name: &str) -> io::Result<Option<String>> {
         match Entry::new(SERVICE, name).and_then(|entry| entry.get_secret()) {
-            Ok(secret) => Ok(Some(String::from_utf8_lossy(&secret).into_owned())),
+            Ok(secret) => Ok(Some(String::from_utf8_lossy_owned(secret))),
             Err(Error::NoEntry) => Ok(None),
             Err(error) => Err(unavailable(&error)),
         }

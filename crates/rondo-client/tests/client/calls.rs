@@ -1,6 +1,7 @@
 //! Results, progress, time limits and cancellation.
 
 use std::{
+    assert_matches,
     collections::HashSet,
     sync::{Arc, Mutex},
     time::Duration,
@@ -30,7 +31,7 @@ async fn a_result_without_content_is_empty() {
 #[tokio::test(start_paused = true)]
 async fn arguments_that_are_no_object_are_never_sent() {
     let (mut peer, client) = Peer::modern(Client::builder()).await;
-    assert!(matches!(client.call("t", [1]).await, Err(Error::Invalid(_))));
+    assert_matches!(client.call("t", [1]).await, Err(Error::Invalid(_)));
     peer.sync(&client).await;
 }
 
@@ -211,7 +212,7 @@ async fn a_lost_connection_tells_what_may_have_run() {
     let call = spawn(client.call("t", ()));
     peer.expect("tools/call").await;
     drop(peer);
-    assert!(matches!(client.disconnected().await, Error::Disconnected(_)));
+    assert_matches!(client.disconnected().await, Error::Disconnected(_));
     assert!(call.await.unwrap().unwrap_err().may_have_run());
     assert!(!client.call("t", ()).await.unwrap_err().may_have_run());
 }

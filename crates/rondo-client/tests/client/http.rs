@@ -1,8 +1,11 @@
 //! Statuses, headers, sessions, redirects and credentials.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::SeqCst},
+use std::{
+    assert_matches,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
 };
 
 use ::http::{HeaderMap, Method};
@@ -47,7 +50,7 @@ async fn a_refusal_of_the_probe_is_not_taken_for_an_old_server() {
         let refuse = move |_: &Seen| Reply::new(status, "").header("www-authenticate", "Bearer x");
         let mock = Mock::start(refuse).await;
         let error = Client::connect(format!("{}?key=secret", mock.url)).await.unwrap_err();
-        assert!(matches!(&error, Error::Unauthorized(why) if why.contains("Bearer x")), "{error}");
+        assert_matches!(&error, Error::Unauthorized(why) if why.contains("Bearer x"));
         assert!(!error.to_string().contains("secret"));
         assert!(mock.seen("initialize").is_empty());
     }
@@ -192,7 +195,7 @@ async fn names_and_arguments_are_mirrored_and_a_changed_schema_is_learnt() {
     assert_eq!(mock.seen("tools/call")[2].header("mcp-name"), Some("=?base64?w7xiZXI=?="));
     let tools = client.tools().await.unwrap();
     assert!(tools.len() == 1 && tools.skipped[0].contains("x-mcp-header"));
-    assert!(matches!(client.call("bad", ()).await, Err(Error::Invalid(_))));
+    assert_matches!(client.call("bad", ()).await, Err(Error::Invalid(_)));
 }
 
 #[tokio::test]
@@ -204,7 +207,7 @@ async fn headers_and_credentials_in_the_url_are_sent_and_never_quoted() {
     assert_eq!(seen.header("authorization"), Some("Basic bWU6cEBzcw=="));
     assert_eq!(seen.header("x-key"), Some("k"));
     let error = Client::connect(endpoint.header("X-Key", "secret\r\nX: y")).await.unwrap_err();
-    assert!(matches!(&error, Error::Invalid(why) if !why.contains("secret")));
+    assert_matches!(&error, Error::Invalid(why) if !why.contains("secret"));
 }
 
 /// Takes the next token whenever one is refused.
@@ -252,7 +255,7 @@ async fn a_new_token_never_sees_the_private_results_of_an_old_one() {
     assert_eq!(mock.seen("resources/read").len(), 2);
     tokens.0.store(2, SeqCst);
     assert_eq!([read("private").await, read("public").await], ["2", "1"]);
-    assert!(matches!(client.request("never", ()).await, Err(Error::Unauthorized(_))));
+    assert_matches!(client.request("never", ()).await, Err(Error::Unauthorized(_)));
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Commands that are scripts, as `npx` is. On Windows that is `npx.cmd`, which `cmd.exe` runs.
 
-use std::fs;
+use std::{assert_matches, fs};
 
 use rondo_client::{Client, Command, Error};
 use rondo_test_support::python;
@@ -29,7 +29,7 @@ async fn a_script_is_found_by_its_bare_name_and_its_arguments_stay_text() {
     let folder = tempfile::Builder::new().prefix("a b").tempdir().unwrap();
     let arguments = ["a b", "", "%PATH% $PATH", "\"&echo>injected&\"", "a^|b;`c`", "ends\\"];
     let error = Client::connect(launcher(folder.path()).args(arguments)).await.unwrap_err();
-    assert!(matches!(error, Error::Disconnected(_)), "{error}");
+    assert_matches!(error, Error::Disconnected(_));
     let seen = fs::read(folder.path().join("seen")).unwrap();
     assert_eq!(serde_json::from_slice::<Vec<String>>(&seen).unwrap(), arguments);
     assert!(!folder.path().join("injected").exists());
@@ -40,6 +40,6 @@ async fn a_script_is_found_by_its_bare_name_and_its_arguments_stay_text() {
 async fn an_argument_that_cannot_be_quoted_for_a_script_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let error = Client::connect(launcher(folder.path()).arg("a\nb")).await.unwrap_err();
-    assert!(matches!(error, Error::Unreachable(_)), "{error}");
+    assert_matches!(error, Error::Unreachable(_));
     assert!(!folder.path().join("seen").exists());
 }

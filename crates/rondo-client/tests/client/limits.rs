@@ -1,6 +1,7 @@
 //! Limits on sizes and counts, at and past each.
 
 use std::{
+    assert_matches,
     collections::HashSet,
     sync::{Arc, Mutex},
     time::Duration,
@@ -81,7 +82,7 @@ async fn the_messages_in_a_batch() {
     .await;
     let client = Client::connect(&*mock.url).await.unwrap();
     client.request("10000", ()).await.unwrap();
-    assert!(matches!(client.request("10001", ()).await, Err(Error::Protocol(_))));
+    assert_matches!(client.request("10001", ()).await, Err(Error::Protocol(_)));
 }
 
 #[tokio::test(start_paused = true)]
@@ -296,7 +297,7 @@ async fn the_retries_with_new_credentials() {
     .await;
     let endpoint = Endpoint::new(&mock.url).authorizer(Arc::new(Insisting));
     let outcome = Client::connect(endpoint).await.unwrap().call("t", ()).await;
-    assert!(matches!(outcome, Err(Error::Unauthorized(_))), "{outcome:?}");
+    assert_matches!(outcome, Err(Error::Unauthorized(_)));
     assert_eq!(mock.seen("tools/call").len(), 1 + 5);
 }
 

@@ -127,7 +127,7 @@ impl Mock {
         let (log, script) = (Arc::new(Mutex::new(Vec::new())), Arc::new(script));
         let mock = Self { url, log: log.clone() };
         tokio::spawn(async move {
-            for connection in 0.. {
+            for connection in 0..=usize::MAX {
                 let (stream, _) = listener.accept().await.unwrap();
                 tokio::spawn(serve(stream, connection, script.clone(), log.clone()));
             }

@@ -1,6 +1,6 @@
 //! Rounds, and the direct requests of old servers.
 
-use std::{sync::Arc, time::Duration};
+use std::{assert_matches, sync::Arc, time::Duration};
 
 use rondo_client::{Answer, Builder, Client, Error, InputRequired, QuestionKind, Step};
 use rondo_wire::model::{ClientCapabilities, Question, Root, Roots};
@@ -31,7 +31,7 @@ fn answering(fields: Value) -> Builder {
     builder.on_question([QuestionKind::Form], move |asked| {
         let fields = fields.clone();
         async move {
-            assert!(matches!(asked.question, Question::Form(form) if form.meta.is_some()));
+            assert_matches!(asked.question, Question::Form(form) if form.meta.is_some());
             tokio::time::sleep(Duration::from_secs(600)).await;
             Ok(Answer::accept(fields))
         }
@@ -109,7 +109,7 @@ async fn what_has_no_handler_is_neither_declared_nor_answered() {
     let call = spawn(client.call("t", ()));
     let request = peer.serve("tools/call", asking(json!({ "q": form() }))).await;
     assert_eq!(request["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"], json!({}));
-    assert!(matches!(call.await.unwrap(), Err(Error::Unanswered(_))));
+    assert_matches!(call.await.unwrap(), Err(Error::Unanswered(_)));
 
     let (mut peer, _client) = Peer::legacy(answering(json!({}))).await;
     peer.send(direct(json!({ "method": "roots/list" }))).await;
@@ -141,7 +141,7 @@ async fn a_call_can_be_parked_as_text_and_resumed_by_another_client() {
     let answers = round.questions().unwrap().into_iter().map(|(key, _)| (key, Answer::cancel()));
     let call = client.call("t", ()).resume(&round, answers);
     let (step, retry) = tokio::join!(call.step(), peer.serve("tools/call", text("done")));
-    assert!(matches!(step, Ok(Step::Done(result)) if result.text() == "done"));
+    assert_matches!(step, Ok(Step::Done(result)) if result.text() == "done");
     assert_eq!(retry["params"]["requestState"], "s");
     assert_eq!(retry["params"]["inputResponses"], json!({ "q": { "action": "cancel" } }));
 }
@@ -177,9 +177,7 @@ async fn a_root_that_is_no_file_uri_is_not_sent() {
         Peer::modern(Client::builder().on_question([QuestionKind::Roots], roots)).await;
     let call = spawn(client.call("t", ()));
     peer.serve("tools/call", asking(json!({ "q": { "method": "roots/list" } }))).await;
-    assert!(
-        matches!(call.await.unwrap(), Err(Error::Unanswered(cause)) if cause.contains("/work"))
-    );
+    assert_matches!(call.await.unwrap(), Err(Error::Unanswered(cause)) if cause.contains("/work"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -196,7 +194,7 @@ async fn a_task_is_no_answer_to_a_read() {
     let (mut peer, client) = Peer::modern(Client::builder()).await;
     let read = spawn(client.read("notes://a"));
     peer.serve("resources/read", json!({ "resultType": "task", "contents": [] })).await;
-    assert!(matches!(read.await.unwrap(), Err(Error::Protocol(cause)) if cause.contains("task")));
+    assert_matches!(read.await.unwrap(), Err(Error::Protocol(cause)) if cause.contains("task"));
 }
 
 fn task(status: &str) -> Value {
@@ -215,7 +213,7 @@ async fn a_task_is_no_answer_to_a_client_that_takes_none() {
     let (mut peer, client) = Peer::modern(Client::builder().tasks(false)).await;
     let outcome =
         tokio::join!(client.call("t", ()).detach(), peer.serve("tools/call", new_task())).0;
-    assert!(matches!(outcome, Err(Error::Protocol(cause)) if cause.contains("task")));
+    assert_matches!(outcome, Err(Error::Protocol(cause)) if cause.contains("task"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -262,7 +260,7 @@ async fn sampling_with_tools_is_refused_unless_it_is_declared() {
             let meta = &sent["params"]["_meta"];
             assert_eq!(meta["io.modelcontextprotocol/clientCapabilities"]["sampling"], declared);
             if kind == QuestionKind::Sampling {
-                assert!(matches!(call.await.unwrap(), Err(Error::Unanswered(_))));
+                assert_matches!(call.await.unwrap(), Err(Error::Unanswered(_)));
             } else {
                 assert_eq!(
                     peer.expect("tools/call").await["params"]["inputResponses"]["q"],

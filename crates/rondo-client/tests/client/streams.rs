@@ -1,6 +1,7 @@
 //! Streams of events: reading, cancelling, resuming, and the transport of 2024-11-05.
 
 use std::{
+    assert_matches,
     collections::HashSet,
     sync::{Arc, Mutex, OnceLock},
 };
@@ -112,7 +113,7 @@ async fn a_call_whose_session_is_lost_while_it_runs_is_not_sent_again() {
     })
     .await;
     let client = Client::connect(&*mock.url).await.unwrap();
-    assert!(matches!(client.call("t", ()).await, Err(Error::Disconnected(_))));
+    assert_matches!(client.call("t", ()).await, Err(Error::Disconnected(_)));
     assert_eq!(mock.seen("tools/call").len(), 1);
 }
 
@@ -150,7 +151,7 @@ async fn the_oldest_transport_is_found_and_opened_again() {
         let mock = oldest(status, "/messages?session=1".into()).await;
         let client = Client::connect(&*mock.url).await.unwrap();
         assert_eq!(client.server().revision, Revision::V2024_11_05);
-        assert!(matches!(client.request("die", ()).await, Err(Error::Disconnected(_))));
+        assert_matches!(client.request("die", ()).await, Err(Error::Disconnected(_)));
         client.request("x", ()).await.unwrap();
         assert_eq!(mock.seen("x")[0].path, "/messages?session=1");
     }

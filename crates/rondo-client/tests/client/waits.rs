@@ -1,6 +1,6 @@
 //! Limits on time, at and past each.
 
-use std::time::Duration;
+use std::{assert_matches, time::Duration};
 
 use rondo_client::{Client, Error};
 use rondo_wire::{Revision, model::SubscriptionFilter};
@@ -36,7 +36,7 @@ async fn the_wait_for_a_connection() {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let (url, start) = (format!("https://{}/mcp", silent.local_addr().unwrap()), Instant::now());
     let error = Client::builder().revision(Revision::LATEST).connect(url).await.unwrap_err();
-    assert!(matches!(&error, Error::Unreachable(why) if why.contains("within 30s")), "{error}");
+    assert_matches!(&error, Error::Unreachable(why) if why.contains("within 30s"));
     assert_eq!(start.elapsed().as_secs(), 30);
 }
 

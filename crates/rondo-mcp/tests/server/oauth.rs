@@ -1,6 +1,6 @@
 //! The client's logins, against our server and an issuer with the quirks of real ones.
 
-use std::{fs, path::PathBuf, sync::Arc, time::Duration};
+use std::{assert_matches, fs, path::PathBuf, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use rondo_mcp::{
@@ -121,7 +121,7 @@ async fn a_metadata_document_needs_https_and_a_path() {
     let world = World::new(json!({})).await;
     for url in ["http://example.com/client.json", "https://example.com", "id"] {
         let outcome = world.connect(world.user().metadata_document(url)).await;
-        assert!(matches!(outcome, Err(Error::Invalid(_))), "{url}: {outcome:?}");
+        assert_matches!(outcome, Err(Error::Invalid(_)), "{url}: {outcome:?}");
     }
     world.connect(world.user().metadata_document("https://example.com/client.json")).await.unwrap();
 }
@@ -153,7 +153,7 @@ async fn an_outage_of_the_issuer_erases_nothing() {
     world.connect(world.user()).await.expect("the old token still works");
     world.change_saved("access_token", "expired".into());
     let before = world.saved();
-    assert!(matches!(world.connect(world.user()).await, Err(Error::Unreachable(_))));
+    assert_matches!(world.connect(world.user()).await, Err(Error::Unreachable(_)));
     assert_eq!(world.saved(), before);
     world.issuer.order("set", json!({ "refresh_token_answer": null }));
     world.connect(world.user()).await.unwrap();
@@ -248,7 +248,7 @@ async fn steps_up_with_old_and_new_scopes_and_then_gives_up() {
     world.issuer.order("set", json!({ "scope": "mcp" }));
     for _ in 0..3 {
         let refused = client.call("remove", json!({ "all": true })).await;
-        assert!(matches!(refused, Err(Error::Unauthorized(_))), "{refused:?}");
+        assert_matches!(refused, Err(Error::Unauthorized(_)));
     }
     let asked: Vec<_> = world.issuer.seen("authorize").iter().map(|a| a["scope"].clone()).collect();
     assert_eq!(asked, ["mcp notes", "mcp notes deploy audit", "mcp notes deploy audit admin"]);

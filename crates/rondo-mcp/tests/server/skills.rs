@@ -1,6 +1,9 @@
 //! The client's side of the Skills extension, against servers that list whatever they like.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    assert_matches,
+    sync::{Arc, Mutex},
+};
 
 use rondo_mcp::{
     Context, JsonObject, NoArgs, Resource, RpcError, Server, Value,
@@ -104,7 +107,7 @@ async fn a_skill_is_loaded_by_its_uri_alone_and_only_its_listed_files_are_fetche
     assert_eq!(calls(), "resources/read resources/directory/read");
     for file in [&*seen[0].uri, "new", "../b/SKILL.md", "docs://y/a/SKILL.md"] {
         let read = client.read_skill_file(&skill, file).await;
-        assert!(matches!(read, Err(Error::Unverified(_))), "{file}: {read:?}");
+        assert_matches!(read, Err(Error::Unverified(_)), "{file}: {read:?}");
     }
     // Getting it again is how a changed skill is recovered, so no cache may answer.
     client.skill(skill.uri()).await.unwrap();
@@ -128,9 +131,7 @@ async fn instructions_that_differ_from_their_entry_are_not_loaded() {
     ] {
         let (client, _) = connect(Some(json!({})), vec![listed]).await;
         let loaded = client.load_skill(&client.skills().await.unwrap()[0]).await;
-        assert!(
-            matches!(&loaded, Err(Error::Unverified(why)) if why.contains(cause)),
-            "{loaded:?}"
-        );
+        assert_matches!(&loaded, Err(Error::Unverified(why)) if why.contains(cause),
+            "{loaded:?}");
     }
 }

@@ -1,6 +1,6 @@
 //! Our client, following tasks.
 
-use std::time::Duration;
+use std::{assert_matches, time::Duration};
 
 use rondo_mcp::{
     RpcError, Server,
@@ -57,7 +57,7 @@ async fn a_detached_call_gives_a_handle_that_outlives_its_client() {
 
     let client = answering().tasks(false).connect(&*url).await.unwrap();
     let done = client.call("confirmed", ()).detach().await;
-    assert!(matches!(done, Ok(Detached::Done(result)) if result.text() == "first"));
+    assert_matches!(done, Ok(Detached::Done(result)) if result.text() == "first");
 }
 
 #[tokio::test]

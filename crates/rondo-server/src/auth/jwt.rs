@@ -103,7 +103,7 @@ impl Algorithm {
             Self::Rsa(parameters) => {
                 let (n, e) = (bytes(&key.n)?, bytes(&key.e)?);
                 // Some issuers write the modulus as a signed number.
-                let n = n.strip_prefix(&[0]).unwrap_or(&n);
+                let n = n.trim_prefix(&[0]);
                 RsaPublicKeyComponents { n, e: &e[..] }.verify(parameters, signed, signature).ok()
             }
             Self::Curve(curve, _) if key.crv.as_deref() != Some(curve) => None,

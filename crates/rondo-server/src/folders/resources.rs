@@ -51,7 +51,7 @@ impl Server {
 
 fn template(folders: &Folders, top: &Path, watching: &Watching) -> Resource {
     let base = uri::uri_of(&top.to_string_lossy());
-    let template = format!("{}/{{+path}}", base.strip_suffix('/').unwrap_or(&base));
+    let template = format!("{}/{{+path}}", base.trim_suffix('/'));
     let name = top.file_name().unwrap_or(top.as_os_str()).to_string_lossy();
     let reading = folders.clone();
     let [listing, completing] = [(); 2].map(|()| (folders.clone(), top.to_owned()));

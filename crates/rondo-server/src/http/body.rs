@@ -1,7 +1,6 @@
 //! The bodies of requests and responses.
 
 use std::{
-    convert::Infallible,
     fmt,
     future::poll_fn,
     pin::{Pin, pin},
@@ -147,12 +146,12 @@ impl HttpBody {
 
 impl Body for HttpBody {
     type Data = Bytes;
-    type Error = Infallible;
+    type Error = !;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         task: &mut task::Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+    ) -> Poll<Option<Result<Frame<Bytes>, !>>> {
         let data = match self.parts.iter_mut().find(|part| !part.is_empty()) {
             Some(part) => Some(std::mem::take(part)),
             None => match &mut self.rest {

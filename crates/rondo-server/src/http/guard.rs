@@ -65,7 +65,7 @@ fn without_port(authority: &str) -> &str {
 }
 
 fn is_loopback(host: &str) -> bool {
-    let address = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
+    let address = host.strip_circumfix('[', ']').unwrap_or(host);
     address.parse().is_ok_and(|address: IpAddr| address.is_loopback())
         || host.eq_ignore_ascii_case("localhost")
 }

@@ -15,7 +15,6 @@ mod standalone;
 mod status;
 
 use std::{
-    convert::Infallible,
     fmt,
     sync::Arc,
     task::{self, Poll},
@@ -74,10 +73,10 @@ where
     B: http_body::Body<Data: Send> + Send + 'static,
 {
     type Response = Response<HttpBody>;
-    type Error = Infallible;
-    type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
+    type Error = !;
+    type Future = BoxFuture<'static, Result<Self::Response, !>>;
 
-    fn poll_ready(&mut self, _: &mut task::Context<'_>) -> Poll<Result<(), Infallible>> {
+    fn poll_ready(&mut self, _: &mut task::Context<'_>) -> Poll<Result<(), !>> {
         Poll::Ready(Ok(()))
     }
 

@@ -4,7 +4,6 @@
 //! keep its window shut, which shows only in that nothing moves.
 
 use std::{
-    convert::Infallible,
     io::{self, IoSlice},
     pin::Pin,
     sync::{
@@ -67,11 +66,11 @@ impl Activity {
     }
 
     /// Follows one request to the end of its response. A future as the argument would be held twice.
-    pub(super) async fn follow<F: Future<Output = Result<Response, Infallible>>>(
+    pub(super) async fn follow<F: Future<Output = Result<Response, !>>>(
         self: Arc<Self>,
         version: Version,
         respond: impl FnOnce() -> F,
-    ) -> Result<http::Response<Followed>, Infallible> {
+    ) -> Result<http::Response<Followed>, !> {
         let mut turn = Turn { activity: self, is_owed: false };
         turn.set_owed(true);
         let mut response = respond().await?;
@@ -125,12 +124,12 @@ pub(super) struct Followed {
 
 impl Body for Followed {
     type Data = Bytes;
-    type Error = Infallible;
+    type Error = !;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         task: &mut task::Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+    ) -> Poll<Option<Result<Frame<Bytes>, !>>> {
         let frame = Pin::new(&mut self.body).poll_frame(task);
         self.turn.set_owed(frame.is_pending());
         frame

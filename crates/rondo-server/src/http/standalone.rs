@@ -1,7 +1,6 @@
 //! The HTTP server of a process that has no other.
 
 use std::{
-    convert::Infallible,
     fmt, io,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     pin::pin,
@@ -174,10 +173,7 @@ async fn converse(
     tokio::time::timeout(engine.limits().shutdown_grace + LAST_WRITE, connection).await.ok();
 }
 
-async fn route(
-    endpoint: Arc<Endpoint>,
-    request: Request<Incoming>,
-) -> Result<Response, Infallible> {
+async fn route(endpoint: Arc<Endpoint>, request: Request<Incoming>) -> Result<Response, !> {
     Ok(match request.uri().path().strip_prefix(PATH) {
         Some("" | "/") => endpoint.respond(request).await,
         _ if status::is_asked(&request) => {

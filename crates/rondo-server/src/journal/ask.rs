@@ -3,6 +3,7 @@
 use std::{
     fmt,
     future::pending,
+    mem::DropGuard,
     pin::Pin,
     task::{self, Poll},
 };
@@ -16,7 +17,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use smol_str::{SmolStr, format_smolstr};
 
-use super::{Answer, Asked, Fact, Round, Slot, Source, Trust, round::OnDrop};
+use super::{Answer, Asked, Fact, Round, Slot, Source, Trust};
 use crate::{BoxFuture, Context, arguments, derive, token};
 
 /// A question that has changed in this many rounds in a row never settles.
@@ -171,7 +172,8 @@ impl Context {
         if let Some(error) = error {
             return self.fail(error).await;
         }
-        let _withdraw = OnDrop::new(|| self.round().open.retain(|(open, _)| open.slot != slot));
+        let _withdraw =
+            DropGuard::new((), |()| self.round().open.retain(|(open, _)| open.slot != slot));
         pending().await
     }
 }

@@ -4,6 +4,7 @@ use std::{
     cell::Cell,
     collections::BTreeMap,
     future::{pending, poll_fn},
+    mem::DropGuard,
     pin::pin,
     sync::Arc,
     task::{Poll, Waker},
@@ -204,7 +205,7 @@ impl Context {
             round.waiting.insert(ticket, Waker::noop().clone());
             ticket
         };
-        let _leave = OnDrop::new(|| drop(self.round().waiting.remove(&ticket)));
+        let _leave = DropGuard::new((), |()| drop(self.round().waiting.remove(&ticket)));
         poll_fn(|task| match self.round().waiting.get_mut(&ticket) {
             Some(waker) => {
                 waker.clone_from(task.waker());
@@ -225,28 +226,7 @@ impl Context {
             round.running_steps += change * isize::from(in_step);
         };
         counted(-1);
-        let _restore = OnDrop::new(|| counted(1));
+        let _restore = DropGuard::new((), |()| counted(1));
         pending().await
-    }
-}
-
-/// Runs a closure when it is dropped, as when a question or a step is given up halfway.
-pub(super) struct OnDrop<F: FnOnce()>(Option<F>);
-
-impl<F: FnOnce()> OnDrop<F> {
-    pub(super) fn new(run: F) -> Self {
-        Self(Some(run))
-    }
-
-    pub(super) fn disarm(mut self) {
-        self.0 = None;
-    }
-}
-
-impl<F: FnOnce()> Drop for OnDrop<F> {
-    fn drop(&mut self) {
-        if let Some(run) = self.0.take() {
-            run();
-        }
     }
 }

@@ -1,11 +1,11 @@
 //! Steps: work that runs once, however often its handler does.
 
-use std::future::pending;
+use std::{future::pending, mem::DropGuard};
 
 use rondo_wire::RpcError;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Fact, Outcome, Slot, Source, claim, round::OnDrop};
+use super::{Fact, Outcome, Slot, Source, claim};
 use crate::{BoxFuture, Context, Error, Result, error::Failure, token};
 
 /// Runs the author's closure with the idempotency key.
@@ -73,7 +73,7 @@ impl Context {
             }
         };
         // What the handler drops halfway may have had its effect, so it never runs again.
-        let dropped = OnDrop::new(|| {
+        let dropped = DropGuard::new((), |()| {
             let message = format!("The {slot} was dropped before it finished");
             end(Some(Outcome::Failed(Failure::Message(message))));
         });
@@ -81,7 +81,7 @@ impl Context {
             Source::Sealed => Box::pin(claim::run_once(self, slot, key, work)).await,
             Source::First | Source::Memory | Source::Task => Ok(Some(work(key).await)),
         };
-        dropped.disarm();
+        DropGuard::dismiss(dropped);
         end(outcome.clone().ok().flatten());
         match outcome {
             Ok(Some(outcome)) if self.round().saves => {

@@ -124,7 +124,7 @@ pub fn is_view_domain(source: &str) -> bool {
     let (scheme, rest) = source.split_once("://").unwrap_or(("https", source));
     let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
     let (host, port) = authority.split_once(':').unwrap_or((authority, "*"));
-    let mut labels = host.strip_prefix("*.").unwrap_or(host).split('.');
+    let mut labels = host.trim_prefix("*.").split('.');
     ["http", "https", "ws", "wss"].contains(&scheme)
         && labels.all(|label| !label.is_empty() && made_of(label, b"-"))
         && (port == "*" || port.parse::<u16>().is_ok() && made_of(port, b""))

@@ -129,7 +129,7 @@ impl Question {
     ) -> Result<(), RpcError> {
         let lacking = questions.into_iter().filter_map(|question| question.lacking(client));
         let required = lacking.fold(ClientCapabilities::default(), ClientCapabilities::with);
-        if required.0.is_empty() { Ok(()) } else { Err(RpcError::missing_capability(&required)) }
+        required.0.is_empty().ok_or_else(|| RpcError::missing_capability(&required))
     }
 }
 

@@ -1,7 +1,7 @@
 //! What is left of the bridge's processes, descriptors and memory.
 
 use std::{
-    env, fs,
+    assert_matches, env, fs,
     time::{Duration, Instant},
 };
 
@@ -59,7 +59,7 @@ fn abandon(url: &str, revision: Revision) {
         let mut calling = tokio::spawn(async move { call.step().await });
         tokio::select! {
             _ = was_asked.recv() => {}
-            step = &mut calling => assert!(matches!(step, Ok(Ok(Step::Input(_)))), "{step:?}"),
+            step = &mut calling => assert_matches!(step, Ok(Ok(Step::Input(_)))),
         }
         client
     });

@@ -1,4 +1,4 @@
-use std::fs;
+use std::{assert_matches, fs};
 
 use rondo_mcp::{
     Revision, RpcError, Value,
@@ -106,7 +106,7 @@ async fn a_file_that_changed_or_is_not_listed_is_refused_until_the_skill_is_got_
     {
         folder.write(&format!("one/{file}"), text);
         let read = client.read_skill_file(&held, file).await;
-        assert!(matches!(&read, Err(Error::Unverified(why)) if why.contains(cause)), "{read:?}");
+        assert_matches!(&read, Err(Error::Unverified(why)) if why.contains(cause));
         let fresh = client.skill(held.uri()).await.unwrap();
         assert_eq!(client.read_skill_file(&fresh, file).await.unwrap().text.unwrap(), text);
     }
@@ -187,7 +187,7 @@ async fn the_declaration_and_the_results_have_what_the_extension_requires() {
         ("resources/read", "skill://acme/refunds/missing"),
     ] {
         let error = client.request(method, json!({ "uri": uri })).await.unwrap_err();
-        assert!(matches!(error, Error::Rpc(it) if it.code == RpcError::INVALID_PARAMS), "{uri}");
+        assert_matches!(error, Error::Rpc(it) if it.code == RpcError::INVALID_PARAMS, "{uri}");
     }
 }
 
@@ -197,8 +197,8 @@ async fn a_fault_of_the_server_is_an_internal_error() {
     let client = folder.serve(&["--skills", "."]).await.client;
     folder.write("a/inner/.gitignore", "#".repeat(5 << 20));
     let error = client.request("skills/get", json!({ "uri": "skill://a/SKILL.md" })).await;
-    assert!(matches!(error, Err(Error::Rpc(it)) if it.code == RpcError::INTERNAL_ERROR));
+    assert_matches!(error, Err(Error::Rpc(it)) if it.code == RpcError::INTERNAL_ERROR);
     folder.write("a/.gitignore", "#".repeat(5 << 20));
     let error = client.skills().await.unwrap_err();
-    assert!(matches!(&error, Error::Rpc(it) if it.code == RpcError::INTERNAL_ERROR), "{error}");
+    assert_matches!(&error, Error::Rpc(it) if it.code == RpcError::INTERNAL_ERROR);
 }
