@@ -40,7 +40,7 @@ static FORM: LazyLock<String> = LazyLock::new(|| confirm_schema().to_string());
 
 fn seal(item: &str) -> String {
     let mac = Hmac::<sha2::Sha256>::new_from_slice(&KEY).unwrap().chain_update(item);
-    format!("{item}.{:x}", mac.finalize().into_bytes())
+    format!("{item}.{}", common::base64(&mac.finalize().into_bytes()))
 }
 
 fn text(out: &mut Vec<u8>, text: &str) -> io::Result<()> {
