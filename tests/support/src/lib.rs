@@ -11,4 +11,6 @@ pub use issuer::Issuer;
 #[cfg(unix)]
 pub use postgres::Postgres;
 pub use process::{HttpServer, PATIENCE, Process, run};
-pub use programs::{binary, example, node, npm_bin, peer_script, python, root, spec_dir};
+pub use programs::{
+    binary, build_dir, example, node, npm_bin, peer_script, python, root, spec_dir,
+};

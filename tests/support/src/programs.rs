@@ -63,10 +63,15 @@ pub(crate) fn installed(relative: &str) -> PathBuf {
     path
 }
 
-fn built(name: &str, folder: &str, flag: &str) -> PathBuf {
+/// Where cargo keeps the output of each crate, in `PACKAGE/HASH/out`.
+pub fn build_dir() -> PathBuf {
     let test = env::current_exe().expect("the path of the running test");
-    let profile = test.ancestors().nth(2).expect("tests run from target/PROFILE/deps");
-    let path = profile.join(folder).join(format!("{name}{}", env::consts::EXE_SUFFIX));
+    test.ancestors().nth(4).expect("tests run from target/PROFILE/build/PACKAGE/HASH/out").into()
+}
+
+fn built(name: &str, folder: &str, flag: &str) -> PathBuf {
+    let folder = build_dir().with_file_name(folder);
+    let path = folder.join(format!("{name}{}", env::consts::EXE_SUFFIX));
     assert!(path.exists(), "{name} is not built: run `cargo build --workspace {flag} {name}`");
     path
 }

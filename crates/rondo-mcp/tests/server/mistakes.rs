@@ -1,19 +1,20 @@
 //! What the compiler says of likely mistakes. Each case is checked against the library as it was
 //! built for these tests, which is far quicker than a cargo project for each.
 
-use std::{env, fs, process::Command};
+use std::{env, fs, path::PathBuf, process::Command};
 
-use rondo_test_support::run;
+use rondo_test_support::{build_dir, run};
 
 /// The errors for a crate with this `source`, which are none if it compiles.
 fn errors(source: &str) -> String {
-    let deps = env::current_exe().unwrap().parent().unwrap().to_owned();
-    let is_library = |entry: &fs::DirEntry| {
-        let name = entry.file_name().into_string().unwrap();
-        name.starts_with("librondo_mcp-") && name.ends_with(".rlib")
-    };
-    let builds = fs::read_dir(&deps).unwrap().map(Result::unwrap).filter(is_library);
-    let library = builds.max_by_key(|entry| entry.metadata().unwrap().modified().unwrap()).unwrap();
+    let inside =
+        |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().map(|it| it.unwrap().path());
+    let outputs = |package| inside(package).map(|build| build.join("out"));
+    let builds = outputs(build_dir().join("rondo-mcp")).flat_map(inside);
+    let library = builds
+        .filter(|file| file.extension().is_some_and(|it| it == "rlib"))
+        .max_by_key(|file| file.metadata().unwrap().modified().unwrap())
+        .unwrap();
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("case.rs");
     fs::write(&file, format!("use rondo_mcp::*;\n{source}")).unwrap();
@@ -25,8 +26,10 @@ fn errors(source: &str) -> String {
         "-Awarnings",
         "--out-dir",
     ]);
-    rustc.args([folder.path(), &file]).arg(format!("-Ldependency={}", deps.display()));
-    let output = run(rustc.arg(format!("--extern=rondo_mcp={}", library.path().display())));
+    rustc.args([folder.path(), &file]);
+    let all = inside(build_dir()).flat_map(outputs);
+    rustc.args(all.map(|output| format!("-Ldependency={}", output.display())));
+    let output = run(rustc.arg(format!("--extern=rondo_mcp={}", library.display())));
     String::from_utf8(output.stderr).unwrap()
 }
 
