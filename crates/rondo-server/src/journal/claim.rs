@@ -1,10 +1,12 @@
 //! Keeps the steps of a round that arrives twice from running twice.
 //!
-//! The store holds two kinds of record for a call. `answer/...` holds the digest of an answer that
+//! It keeps two kinds of record for a call. `answer/...` holds the digest of an answer that
 //! a step has relied on. `step/...` is empty while its step runs, under a lease, and then holds the
 //! outcome.
 
-use std::{future::poll_fn, sync::atomic::Ordering::Relaxed, task::Poll, time::Duration};
+use std::{
+    future::poll_fn, mem::DropGuard, sync::atomic::Ordering::Relaxed, task::Poll, time::Duration,
+};
 
 use parking_lot::Mutex;
 use rondo_wire::RpcError;
@@ -38,6 +40,7 @@ pub(super) async fn run_once(
         Acquired::Ours(version, since) => (version, Mutex::new(since)),
         Acquired::Settled(outcome) => return Ok(outcome),
     };
+    let if_dropped = DropGuard::new((), |()| claim.give_up(version));
     let mut work = work(idempotency_key);
     let is_held = || since.lock().elapsed() < server.limits.lease;
     // After a stall, the step goes no further until it is known that nobody has taken it over.
@@ -50,6 +53,7 @@ pub(super) async fn run_once(
         () = claim.keep_leased(version, &since) => None,
         outcome = while_held => Some(outcome),
     };
+    DropGuard::dismiss(if_dropped);
     drop(work);
     if let Some(outcome) = &outcome
         && claim.record(version, outcome).await
@@ -134,6 +138,20 @@ impl Claim<'_> {
         }
     }
 
+    /// Records a step that its handler dropped. One that was cut off is left as by a crash.
+    fn give_up(&self, version: u64) {
+        let is_cut_off = self.cx.is_cancelled() || self.cx.engine().expired.is_raised();
+        if is_cut_off || std::thread::panicking() {
+            return;
+        }
+        let (cx, slot, key) = (self.cx.clone(), self.slot.clone(), self.key.clone());
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        runtime.spawn(async move {
+            let claim = Claim { cx: &cx, store: &*cx.engine().server.store, slot: &slot, key };
+            claim.record(version, &super::step::dropped(&slot)).await
+        });
+    }
+
     /// False means that the claim is no longer ours.
     async fn record(&self, version: u64, outcome: &Outcome) -> bool {
         let data = serde_json::to_string(outcome).unwrap_or_default();
@@ -158,7 +176,7 @@ fn interrupted(slot: &Slot) -> RpcError {
 }
 
 /// Records outlive the state by as much as a round that began in time may still need them.
-fn lifetime(cx: &Context) -> Duration {
+pub(super) fn lifetime(cx: &Context) -> Duration {
     cx.round().journal.remaining() + cx.engine().limits().state_lifetime
 }
 

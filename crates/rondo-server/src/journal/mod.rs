@@ -7,6 +7,7 @@ mod ask;
 mod claim;
 mod detach;
 mod json;
+mod order;
 mod plain;
 mod play;
 mod round;

@@ -1,6 +1,10 @@
 //! Plays one round: polls the handler until it is done, or has only questions left.
 
-use std::{future::poll_fn, pin::pin, task::Poll};
+use std::{
+    future::poll_fn,
+    pin::pin,
+    task::{Poll, ready},
+};
 
 use rondo_wire::{RawObject, RpcError, model::Question};
 
@@ -25,7 +29,7 @@ pub(crate) struct Pause {
 
 pub(crate) async fn play(cx: &Context) -> Result<Played, RpcError> {
     let ended = {
-        let mut handler = pin!(dispatch(cx));
+        let (mut handler, mut left_behind) = (pin!(dispatch(cx)), None);
         poll_fn(|task| {
             let _entered = cx.enter_handler();
             loop {
@@ -36,12 +40,20 @@ pub(crate) async fn play(cx: &Context) -> Result<Played, RpcError> {
                 if round.unsaved || round.halted {
                     return Poll::Pending;
                 }
-                if round.fatal.is_none() && round.give_turn() {
+                if round.give_turn() {
                     continue;
                 }
                 if round.has_running_steps() {
-                    return Poll::Pending;
+                    if round.open.is_empty() && !round.detaching && round.fatal.is_none() {
+                        left_behind = None;
+                        return Poll::Pending;
+                    }
+                    drop(round);
+                    let watch = left_behind.get_or_insert_with(|| Box::pin(cx.steps_left_behind()));
+                    let error = ready!(watch.as_mut().poll(task));
+                    return Poll::Ready(Err(cx.round().fatal.take().unwrap_or(error)));
                 }
+                left_behind = None;
                 return match round.fatal.take() {
                     Some(error) => Poll::Ready(Err(error)),
                     None if round.open.is_empty() && round.detaching => {

@@ -13,7 +13,7 @@ use std::{
 use foldhash::HashMap;
 use rondo_wire::{RpcError, model::Question};
 
-use super::{Asked, Entry, Fact, Journal, Json, Slot};
+use super::{Asked, Entry, Fact, Journal, Json, Slot, order::Order};
 use crate::{Context, Error};
 
 /// A client's answers, by key.
@@ -50,6 +50,9 @@ pub(crate) struct Round {
     /// The questions whose answers came with no state, in case they must be asked after all.
     pub(super) unasked: Vec<(Asked, Box<Question>)>,
     pub(super) running_steps: isize,
+    pub(super) order: Order,
+    /// Goes up while any running step is polled.
+    pub(super) beats: u64,
     /// How many entries are known to hold no answer that is still to be pinned.
     pub(super) pinned: usize,
     /// Ends the call once no step is running. The handler never sees it.
@@ -73,7 +76,15 @@ impl Round {
     pub(crate) fn resume(journal: Journal, answers: Answers, source: Source) -> Self {
         let positions =
             journal.entries.iter().enumerate().map(|(at, entry)| (entry.slot.clone(), at));
-        Self { positions: positions.collect(), journal, answers, source, ..Self::default() }
+        let ended = journal.entries.iter().filter(|it| matches!(it.fact, Fact::Outcome(_))).count();
+        Self {
+            positions: positions.collect(),
+            order: Order::after(ended),
+            journal,
+            answers,
+            source,
+            ..Self::default()
+        }
     }
 
     /// Whether `progress` is further than any before it.
@@ -96,17 +107,28 @@ impl Round {
     }
 
     pub(super) fn record(&mut self, slot: Slot, fact: Fact) {
+        if matches!(fact, Fact::Outcome(_)) {
+            self.order.advance();
+        }
         self.journal.entries.push(Entry { slot, fact });
     }
 
     /// Gives the next turn: to the earliest of what is replayed, or else of what is new. One goes
     /// at a time, because `join!` polls its branches in a changing order.
+    ///
+    /// A call that has failed only lets its running steps end.
     pub(super) fn give_turn(&mut self) -> bool {
-        self.waiting.pop_first().map(|(_, waker)| waker.wake()).is_some()
+        let next = match self.fatal {
+            None => self.waiting.first_entry(),
+            Some(_) => self.waiting.last_entry().filter(|last| last.key().0 == LAST),
+        };
+        next.map(|next| next.remove().wake()).is_some()
     }
 }
 
-const NEW: usize = usize::MAX;
+const NEW: usize = LAST - 1;
+/// The turn of a step that is about to end.
+pub(super) const LAST: usize = usize::MAX;
 
 /// Which code a thread is polling.
 #[derive(Clone, Copy, Default, PartialEq)]

@@ -1,12 +1,15 @@
 //! Steps: work that runs once, however often its handler does.
 
-use std::{future::pending, mem::DropGuard};
+use std::{future::pending, mem::DropGuard, time::Duration};
 
 use rondo_wire::RpcError;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Fact, Outcome, Slot, Source, claim};
+use super::{Fact, Outcome, Slot, Source, claim, order};
 use crate::{BoxFuture, Context, Error, Result, error::Failure, token};
+
+/// How often a running step shows that it is still polled.
+const BEAT: Duration = Duration::from_secs(2);
 
 /// Runs the author's closure with the idempotency key.
 pub(super) type StepWork<'a> = Box<dyn FnOnce(String) -> BoxFuture<'a, Outcome> + Send + 'a>;
@@ -17,7 +20,10 @@ impl Context {
     ///
     /// `work` gets an idempotency key, the same in every round, to pass to other services. It
     /// cannot ask questions or run steps. If the call is cancelled meanwhile, it still finishes.
-    /// Steps are told apart by `name` and by how often that name has been reached, so loops work.
+    ///
+    /// Steps are told apart by `name` and by how often that name has been reached, so a loop must
+    /// go in the same order in every round. A `HashMap` or `HashSet` does not: sort it, or put the
+    /// item's key in the name.
     pub async fn step<T, F>(
         &self,
         name: impl Into<String>,
@@ -73,15 +79,26 @@ impl Context {
             }
         };
         // What the handler drops halfway may have had its effect, so it never runs again.
-        let dropped = DropGuard::new((), |()| {
-            let message = format!("The {slot} was dropped before it finished");
-            end(Some(Outcome::Failed(Failure::Message(message))));
+        let mut if_dropped = DropGuard::new(None, |known: Option<Outcome>| {
+            end(Some(known.unwrap_or_else(|| dropped(slot))));
         });
-        let outcome = match source {
-            Source::Sealed => Box::pin(claim::run_once(self, slot, key, work)).await,
-            Source::First | Source::Memory | Source::Task => Ok(Some(work(key).await)),
+        let run = async {
+            if source != Source::Sealed {
+                return Ok(Some(work(key).await));
+            }
+            let outcome = Box::pin(claim::run_once(self, slot, key, work)).await?;
+            if outcome.is_some() {
+                if_dropped.clone_from(&outcome);
+                Box::pin(order::agree(self, slot)).await?;
+            }
+            Ok::<_, RpcError>(outcome)
         };
-        DropGuard::dismiss(dropped);
+        let outcome = tokio::select! {
+            biased;
+            outcome = run => outcome,
+            never = self.beat() => never,
+        };
+        DropGuard::dismiss(if_dropped);
         end(outcome.clone().ok().flatten());
         match outcome {
             Ok(Some(outcome)) if self.round().saves => {
@@ -94,6 +111,30 @@ impl Context {
             Err(error) => self.fail(error).await,
         }
     }
+
+    async fn beat(&self) -> ! {
+        loop {
+            tokio::time::sleep(BEAT).await;
+            self.round().beats += 1;
+        }
+    }
+
+    /// Waits until the handler is seen to poll none of its running steps, which then never end.
+    pub(super) async fn steps_left_behind(&self) -> Error {
+        loop {
+            let before = self.round().beats;
+            tokio::time::sleep(3 * BEAT).await;
+            if self.round().beats == before {
+                let message = "The round cannot end, because the handler has begun steps and no \
+                     longer awaits them, as in a loop over a buffered stream: collect them first";
+                return RpcError::internal(message).into();
+            }
+        }
+    }
+}
+
+pub(super) fn dropped(slot: &Slot) -> Outcome {
+    Outcome::Failed(Failure::Message(format!("The {slot} was dropped before it finished")))
 }
 
 pub(super) fn undecodable(slot: &Slot) -> RpcError {
