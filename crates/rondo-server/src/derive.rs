@@ -26,7 +26,10 @@ pub(crate) fn input<T: JsonSchema>() -> Schema {
 
 /// The schema of structured output.
 pub(crate) fn output<T: JsonSchema>() -> Schema {
-    Schema::new(generate::<T>(SchemaSettings::draft2020_12().for_serialize(), |_| {}).into())
+    // URLs as browsers and the `url` crate write them, such as with `?ids[]=1`, are not URIs.
+    let allow_urls =
+        |schema: &mut JsonObject| schema.retain(|key, it| key != "format" || it != "uri");
+    Schema::new(generate::<T>(SchemaSettings::draft2020_12().for_serialize(), allow_urls).into())
 }
 
 /// The schema of a form. It is made once for each type, because it is needed in every round.

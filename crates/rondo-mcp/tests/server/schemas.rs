@@ -258,3 +258,31 @@ async fn a_remote_reference_is_never_fetched_and_a_cycle_ends() {
     let mut pipe = Pipe::open(with(tool(json!({ "$ref": "#/$defs/a", "type": "integer" }))));
     assert!(text(&pipe.exchange(call(1, "t", json!({ "x": [] }))).await).contains("`x`"));
 }
+
+#[tokio::test]
+async fn an_output_url_need_not_be_a_uri() {
+    #[derive(Serialize, JsonSchema)]
+    struct Link {
+        #[schemars(url)]
+        url: String,
+    }
+    #[tool]
+    async fn link(month: u8) -> Json<Link> {
+        Json(Link { url: format!("https://example.com/?months[]={month}") })
+    }
+    let response =
+        Pipe::open(with(link::tool())).exchange(call(1, "link", json!({ "month": 3 }))).await;
+    assert_eq!(response["result"]["structuredContent"]["url"], "https://example.com/?months[]=3");
+}
+
+#[tokio::test]
+async fn a_number_in_a_uri_may_have_leading_zeros() {
+    #[rondo_mcp::resource("logs://{month}/{code}{?tags*}")]
+    async fn logs(month: u8, code: String, tags: Vec<String>) -> String {
+        format!("{month} {code} {tags:?}")
+    }
+    let server = Server::new("schemas", "1").resource(logs::resource());
+    let read = modern(1, "resources/read", json!({ "uri": "logs://03/03?tags=a&tags=b" }));
+    let response = Pipe::open(server).exchange(read).await;
+    assert_eq!(response["result"]["contents"][0]["text"], r#"3 03 ["a", "b"]"#);
+}

@@ -90,8 +90,15 @@ impl Resource {
     fn arguments(&self, uri: &str) -> Option<JsonObject> {
         let template = self.template.as_ref()?;
         let mut values = template.matches(uri)?;
-        // An exploded variable such as `{/path*}` can be taken whole, as a string.
         for (name, property) in self.common.properties() {
+            // A URI may pad a number with zeros, as JSON may not.
+            if property["type"] == "integer"
+                && let Some(Ok(number)) =
+                    values.get(name).and_then(Value::as_str).map(str::parse::<u64>)
+            {
+                values[name] = number.into();
+            }
+            // An exploded variable such as `{/path*}` can be taken whole, as a string.
             if let (Some(Value::Array(items)), Some(separator)) =
                 (values.get(name), template.separator(name))
                 && property["type"] == "string"
