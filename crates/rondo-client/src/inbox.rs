@@ -98,10 +98,23 @@ impl Connection {
     fn answer(
         &self,
         id: Option<&RequestId>,
-        outcome: Result<RawResult>,
+        mut outcome: Result<RawResult>,
         stream: Option<i64>,
     ) -> Option<Result<RawResult>> {
-        match id.map_or_else(|| stream.or_else(|| self.only_call()), number) {
+        let guess = || {
+            if let Err(error @ Error::Rpc(_)) = &outcome
+                && self.server.get().is_some()
+            {
+                // Only a notification has a method and no id.
+                if error.has_code(RpcError::METHOD_NOT_FOUND) {
+                    return None;
+                }
+                // Its code must not say that the request did not run.
+                outcome = Err(Error::Protocol(format!("an error names no request: {error}")));
+            }
+            self.only_call()
+        };
+        match id.map_or_else(|| stream.or_else(guess), number) {
             Some(id) if stream == Some(id) => return Some(outcome),
             Some(id) => self.settle(id, outcome),
             None => tracing::warn!(error = ?outcome.err(), "skipped an answer to no known request"),

@@ -233,7 +233,12 @@ impl Call {
             let mirrored = tool.as_ref().map_or(&[][..], |tool| &tool.mirrored);
             match self.send_on(&session, mirrored).await {
                 Err(Error::SessionLost) if new_session => new_session = false,
-                Err(error) if error.has_code(RpcError::HEADER_MISMATCH) && new_headers => {
+                // For an earlier revision the code is the server's own, and may mean anything.
+                Err(error)
+                    if error.has_code(RpcError::HEADER_MISMATCH)
+                        && new_headers
+                        && session.is_modern_http() =>
+                {
                     new_headers = false;
                     session.cache.invalidate(&rondo_wire::model::Change::Tools);
                 }

@@ -321,3 +321,25 @@ fn an_extension_needs_a_prefix() {
     let builder = Client::builder().extension("com.example/search", json!({}));
     drop(builder.extension("search", json!({})));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_error_of_an_old_server_never_passes_for_a_call_that_did_not_run() {
+    let (mut peer, client) = Peer::legacy(Client::builder()).await;
+    let error = |id: &serde_json::Value, code| json!({ "id": id, "error": { "code": code, "message": "no" } });
+
+    let call = spawn(client.call("t", ()));
+    let request = peer.expect("tools/call").await;
+    peer.send(error(&json!(null), -32601)).await;
+    peer.reply(&request, text("done")).await;
+    assert_eq!(call.await.unwrap().unwrap().text(), "done");
+
+    let call = spawn(client.call("t", ()));
+    peer.expect("tools/call").await;
+    peer.send(error(&json!(null), -32600)).await;
+    assert!(call.await.unwrap().unwrap_err().may_have_run());
+
+    let call = spawn(client.call("t", ()));
+    let request = peer.expect("tools/call").await;
+    peer.send(error(&request["id"], -32020)).await;
+    assert_matches!(call.await.unwrap(), Err(Error::Rpc(_)));
+}
