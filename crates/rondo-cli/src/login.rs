@@ -26,7 +26,9 @@ pub(crate) fn apply(target: Target) -> Target {
         let scopes =
             scopes.replace(|c: char| !c.is_ascii_alphanumeric() && !" :/._-".contains(c), "?");
         let flag = if scopes.is_empty() { scopes } else { format!(" --scope \"{scopes}\"") };
-        Err(Error::Unauthorized(format!("the server needs a new login: run `rondo login{flag}`")))
+        Err(Error::Unauthorized(format!(
+            "the server needs a new login: run `rondo login{flag}` for it"
+        )))
     });
     endpoint.clone().oauth(again.store(store).renew_only()).into()
 }

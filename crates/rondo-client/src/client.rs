@@ -123,6 +123,9 @@ impl Client {
         drop(self.0.reconnecting.lock().await);
         self.current().end(Error::Closed);
         self.0.context.tasks.wait().await;
+        if let Some(authorizer) = self.current().http().and_then(|http| http.authorizer.clone()) {
+            authorizer.settle().await;
+        }
     }
 
     pub(crate) fn settings(&self) -> &Builder {

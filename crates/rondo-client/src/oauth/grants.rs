@@ -167,8 +167,13 @@ async fn request(
         }
         let (status, issuer) = (response.status(), excerpt(&login.issuer));
         let said = format!("{issuer} gave no token ({status}). {}", form.explain(&failure));
-        let is_passing = status.is_server_error()
-            || status == 429
+        // A gateway's page may have an `error` too. Some issuers refuse with 200 or 403.
+        let is_refusal = matches!(status.as_u16(), 400 | 401)
+            || matches!(status.as_u16(), 200 | 403)
+                && ["grant", "token", "client", "scope", "access", "code", "request"]
+                    .iter()
+                    .any(|word| failure.error.contains(word));
+        let is_passing = !is_refusal
             || matches!(&*failure.error, "server_error" | "temporarily_unavailable" | "slow_down");
         return Err(match said.trim_end() {
             said if is_passing => Error::Unreachable(said.into()).into(),

@@ -8,6 +8,7 @@ use std::{
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use parking_lot::Mutex;
 use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
 use url::Url;
 
 use super::{
@@ -34,6 +35,7 @@ pub(super) struct Session {
     server: Url,
     vault: Vault,
     recent: Mutex<Recent>,
+    refreshes: TaskTracker,
 }
 
 #[derive(Default)]
@@ -56,8 +58,16 @@ impl Session {
         let client = oauth.client.as_ref().map(|client| client.id.clone());
         let key = server.as_str().trim_end_matches('/').into();
         let vault = Vault::new(oauth.store.clone(), key, client);
-        let recent = Mutex::default();
-        Ok(Arc::new_cyclic(|this| Self { this: this.clone(), oauth, server, vault, recent }))
+        let (recent, refreshes): (_, TaskTracker) = Default::default();
+        refreshes.close();
+        Ok(Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            oauth,
+            server,
+            vault,
+            recent,
+            refreshes,
+        }))
     }
 
     async fn add_token(&self, method: &Method, url: &str, headers: &mut HeaderMap) -> Result<()> {
@@ -166,8 +176,16 @@ impl Session {
         if refusal.is_background && matches!(oauth.grant, super::Grant::User(_)) {
             return Ok(false);
         }
-        let login = grants::obtain(&oauth, &found, earlier.as_ref()).await?;
-        self.vault.save(turn, Some(login)).await?;
+        let login = grants::obtain(&oauth, &found, earlier.as_ref()).await;
+        // The issuer may have forgotten the client, and no refresh would ever tell us.
+        if login.is_err()
+            && let Some(mut old) =
+                earlier.filter(|it| it.client.is_dynamic && it.refresh_token.is_none())
+        {
+            old.client.id.clear();
+            self.vault.save(turn, Some(old)).await.ok();
+        }
+        self.vault.save(turn, Some(login?)).await?;
         let mut recent = self.recent.lock();
         (recent.renewed, recent.granted) = (Some(Instant::now()), Some(Instant::now()));
         Ok(true)
@@ -191,7 +209,7 @@ impl Session {
     async fn refresh(&self, turn: &Arc<Turn>, mut login: Login) -> Result<bool> {
         let (this, turn) = (self.this.upgrade().ok_or(Error::Closed)?, turn.clone());
         // On a task of its own: a cancelled request must not lose the next refresh token.
-        let refreshing = tokio::spawn(async move {
+        let refreshing = self.refreshes.spawn(async move {
             match grants::refresh(&this.oauth, this.web(&login).await, &login).await {
                 Ok(tokens) => {
                     login.accept(tokens);
@@ -276,6 +294,10 @@ impl Authorizer for Session {
 
     fn identity(&self) -> u64 {
         self.vault.changes()
+    }
+
+    fn settle(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.refreshes.wait())
     }
 }
 

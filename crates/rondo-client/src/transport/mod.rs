@@ -36,7 +36,7 @@ pub(crate) fn open(context: &Arc<Context>, target: &Target) -> Result<Session> {
 }
 
 impl Connection {
-    fn http(&self) -> Option<&http::Http> {
+    pub(crate) fn http(&self) -> Option<&http::Http> {
         match &self.transport {
             Transport::Http(http) => Some(http),
             Transport::Pipe(_) => None,

@@ -306,3 +306,23 @@ async fn a_saved_dpop_login_is_refreshed_with_its_own_key() {
     assert_eq!(call.header("authorization"), Some("DPoP second"));
     assert_eq!(called["ath"], URL_SAFE_NO_PAD.encode(digest(&SHA256, b"second")));
 }
+
+#[tokio::test]
+async fn a_client_that_the_issuer_has_forgotten_is_registered_again() {
+    let tokens = AtomicUsize::new(0);
+    let mock = guarded(move |seen| match &*seen.path {
+        "/token" => match tokens.fetch_add(1, SeqCst) {
+            1 => Some(Reply::new(401, r#"{"error":"invalid_client"}"#)),
+            count => Some(document(json!({ "access_token": format!("token-{count}") }))),
+        },
+        _ if seen.what() == "x" && seen.header("authorization") == Some("Bearer token-0") => {
+            Some(Reply::new(401, ""))
+        }
+        _ => (seen.what() == "x").then(|| seen.ok(json!({}))),
+    })
+    .await;
+    let client = connect(&mock, user()).await.unwrap();
+    client.request("x", ()).await.unwrap_err();
+    client.request("x", ()).await.unwrap();
+    assert_eq!(sent_to(&mock, "/register").len(), 2);
+}

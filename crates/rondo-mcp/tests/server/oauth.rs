@@ -155,6 +155,11 @@ async fn an_outage_of_the_issuer_erases_nothing() {
     let before = world.saved();
     assert_matches!(world.connect(world.user()).await, Err(Error::Unreachable(_)));
     assert_eq!(world.saved(), before);
+    for (status, error) in [(404, "Not Found"), (408, "Request Timeout"), (200, "unavailable")] {
+        world.issuer.order("set", json!({ "refresh_token_answer": [status, { "error": error }] }));
+        assert_matches!(world.connect(world.user()).await, Err(Error::Unreachable(_)));
+        assert_eq!(world.saved(), before);
+    }
     world.issuer.order("set", json!({ "refresh_token_answer": null }));
     world.connect(world.user()).await.unwrap();
     assert_eq!(world.count("authorize"), 1);
@@ -171,6 +176,20 @@ async fn a_cancelled_request_does_not_lose_the_rotated_token() {
     }
     world.connect(world.user()).await.unwrap();
     assert_eq!((world.count("authorize"), world.count("refresh_token")), (1, 1));
+}
+
+#[tokio::test]
+async fn closing_waits_until_a_rotated_token_is_saved() {
+    let world = World::logged_in(json!({ "tokens": { "expires_in": 1 } })).await;
+    let client = world.connect(world.user()).await.unwrap();
+    world.issuer.order("set", json!({ "delay": 1000 }));
+    let (before, refreshes) = (world.saved(), world.count("refresh_token"));
+    tokio::select! {
+        _ = async { while client.call("whoami", ()).await.is_ok() {} } => panic!("a call failed"),
+        () = until(|| world.count("refresh_token") > refreshes) => {}
+    }
+    client.close().await;
+    assert_ne!(world.saved()["login"]["refresh_token"], before["login"]["refresh_token"]);
 }
 
 #[tokio::test]

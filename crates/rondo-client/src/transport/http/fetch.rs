@@ -30,6 +30,12 @@ pub trait Authorizer: Send + Sync + 'static {
     /// A number that changes whenever the credentials do. A `private` result is reused only under
     /// the number that it was fetched with.
     fn identity(&self) -> u64;
+
+    /// Waits for work that the end of the process must not cut off, such as saving a rotated token.
+    /// [`Client::close`](crate::Client::close) calls it last.
+    fn settle(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
 }
 
 /// A request that the server answered with 401 or 403.

@@ -53,7 +53,7 @@ pub(crate) struct Http {
     place: Place,
     /// What every request carries.
     headers: HeaderMap,
-    authorizer: Option<Arc<dyn Authorizer>>,
+    pub(crate) authorizer: Option<Arc<dyn Authorizer>>,
     session: OnceLock<HeaderValue>,
     /// Where messages go if the server speaks HTTP+SSE.
     old_endpoint: OnceLock<Place>,

@@ -37,10 +37,15 @@ impl<'a> Secrets<'a> {
     }
 
     fn of(sent: &[&'a HeaderMap], counts: impl Fn(&HeaderName, &str) -> bool) -> Self {
-        let secrets = sent.iter().copied().flatten().filter_map(|(name, value)| {
-            let secret = value.to_str().ok()?.split_whitespace().last()?;
-            let is_key = value.is_sensitive() && secret.len() >= SHORTEST_KEY;
-            (is_key && counts(name, secret) || name == header::AUTHORIZATION).then_some(secret)
+        let secrets = sent.iter().copied().flatten().flat_map(|(name, value)| {
+            let text = value.to_str().unwrap_or_default();
+            let token = text.split_whitespace().last().filter(|_| name == header::AUTHORIZATION);
+            // A cookie has several parts, and a server may quote one, or only its value.
+            let parts = text.split([' ', '\t', ';', ',']);
+            let keys = parts.clone().chain(parts.filter_map(|part| Some(part.split_once('=')?.1)));
+            let is_key =
+                |it: &&str| value.is_sensitive() && it.len() >= SHORTEST_KEY && counts(name, it);
+            token.into_iter().chain(keys.filter(is_key))
         });
         Self(secrets.collect())
     }
