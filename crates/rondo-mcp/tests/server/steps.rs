@@ -476,7 +476,14 @@ async fn payroll(cx: &Context, probe: State<Probe>) -> Result<String> {
         })
         .await
     };
-    let (alice, bob) = tokio::try_join!(pay("alice", 5), pay("bob", 1))?;
+    // Beside them, one step is dropped, and one is reached only after other work.
+    let aside = async {
+        let hint = cx.step::<(), _>("hint", |_| std::future::pending());
+        tokio::time::timeout(Duration::from_millis(50), hint).await.ok();
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        cx.step("note", async |_| Ok(())).await
+    };
+    let (alice, bob, ()) = tokio::try_join!(pay("alice", 5), pay("bob", 1), aside)?;
     Ok(format!("{alice} {bob}"))
 }
 
@@ -506,7 +513,19 @@ async fn a_question_fails_if_steps_are_left_unpolled_and_waits_for_slow_ones() {
             Ok(())
         }));
         tokio::time::timeout(Duration::from_secs(1), &mut slow).await.unwrap_err();
-        let rest = async { if leaves { Ok(()) } else { slow.as_mut().await } };
+        let rest = async {
+            if !leaves {
+                slow.as_mut().await?;
+                for _ in 0..100 {
+                    cx.step("brief", async |_| {
+                        tokio::time::sleep(Duration::from_millis(200)).await;
+                        Ok(())
+                    })
+                    .await?;
+                }
+            }
+            Ok(())
+        };
         tokio::join!(cx.ask::<Confirm>("confirm", "Go on?"), rest).1
     }
     let client = newest(Probe::default().bare().tool(scan::tool())).await;
@@ -557,7 +576,8 @@ async fn steps_inside_a_loop_over_buffered_steps_run_once_in_a_resent_round() {
                 probe.note("saved");
                 Ok(item)
             };
-            assert_eq!(cx.step("save", save).await?, item);
+            let index = cx.step("index", async |_| Ok(item));
+            assert_eq!(tokio::try_join!(cx.step("save", save), index)?, (item, item));
             saved += 1;
         }
         Ok(format!("{saved} saved"))
@@ -570,4 +590,25 @@ async fn steps_inside_a_loop_over_buffered_steps_run_once_in_a_resent_round() {
         assert_eq!(round.send(&client).await.unwrap().text(), "40 saved");
     }
     assert_eq!((probe.count("saved"), began.elapsed().as_secs()), (40, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn concurrent_steps_that_have_run_give_their_result_while_the_store_is_away() {
+    use crate::unsteady::Unsteady;
+    #[tool]
+    async fn both(cx: &Context, store: State<Unsteady>) -> Result<u8> {
+        cx.ask::<Confirm>("confirm", "Go?").await?;
+        let half = async |_| {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            store.set_down(true);
+            Ok(1)
+        };
+        let (a, b): (u8, u8) = tokio::try_join!(cx.step("half", half), cx.step("half", half))?;
+        Ok(a + b)
+    }
+    let store = Unsteady::default();
+    let server = Probe::default().bare().state(store.clone()).store(store).tool(both::tool());
+    let client = newest(server).await;
+    let round = Round::call("both", json!({})).next(&client).await.accept("confirm", yes());
+    assert_eq!(round.send(&client).await.unwrap().text(), "2");
 }

@@ -148,7 +148,7 @@ impl Claim<'_> {
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
         runtime.spawn(async move {
             let claim = Claim { cx: &cx, store: &*cx.engine().server.store, slot: &slot, key };
-            claim.record(version, &super::step::dropped(&slot)).await
+            claim.record(version, &Outcome::dropped(&slot)).await
         });
     }
 

@@ -2,28 +2,44 @@
 //!
 //! Branches that share a name get its occurrences in the order in which they go on. An arrival that
 //! finds every outcome in the store would go on in another order than the one that ran them, and
-//! take one branch's step for another's. So the record `order/...` names the step that was the nth
-//! of its call to end. The first arrival to get there writes it, and the others follow.
+//! take one branch's step for another's. So the records `order/...` list steps as they end. The
+//! first arrival to reach a place in that list writes it, and the others follow.
+//!
+//! Only a handler that also waits for other things can fail to come to a listed step, and such a
+//! handler shares no names. So that step is passed over, and the rest keep their order.
 
 use std::{mem::DropGuard, sync::Arc, time::Duration};
 
-use foldhash::HashMap;
+use foldhash::HashSet;
+use indexmap::IndexMap;
 use rondo_wire::RpcError;
 use tokio::{sync::Notify, time::Instant};
 
-use super::{Slot, claim::lifetime, round::LAST};
-use crate::{Context, store::Draft, token};
+use super::{
+    Outcome, Slot,
+    claim::{self, lifetime},
+    round::LAST,
+    step::StepWork,
+};
+use crate::{
+    Context,
+    store::{Draft, insist},
+    token,
+};
 
-/// A step that may end and has not after this long is not being polled, and is passed over.
+/// A step that may end and has not after this long is not being polled.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Order {
-    /// How many steps of the call have ended.
-    ended: usize,
+    /// The place in the list that comes next.
+    place: usize,
     next: Next,
-    /// The steps that have their outcome, and wait for another to end.
-    parked: HashMap<Slot, Arc<Notify>>,
+    running: HashSet<Slot>,
+    /// Those of them that have their outcome, and wait for another to end.
+    parked: IndexMap<Slot, Arc<Notify>, foldhash::fast::RandomState>,
+    /// Once the list cannot be kept, running steps end as they come and no other begins.
+    failure: Option<Box<RpcError>>,
 }
 
 #[derive(Default)]
@@ -32,54 +48,41 @@ enum Next {
     Unknown,
     Proposed,
     Known(Slot, Instant),
-    Failed(Box<RpcError>),
 }
 
-impl Order {
-    pub(super) fn after(ended: usize) -> Self {
-        Self { ended, ..Self::default() }
-    }
-
-    /// Notes that a step has ended, and has one of the others find out which is next.
-    pub(super) fn advance(&mut self) {
-        (self.ended, self.next) = (self.ended + 1, Next::Unknown);
-        self.parked.values().next().inspect(|parked| parked.notify_one());
-    }
-
-    fn may_end(&mut self, cx: &Context, slot: &Slot) -> Result<bool, RpcError> {
-        match &self.next {
-            Next::Unknown => {
-                self.next = Next::Proposed;
-                // On a task of its own, since the handler may stop polling this step.
-                tokio::spawn(propose(cx.clone(), slot.clone(), self.ended));
-                Ok(false)
+/// Runs a step of a round that may arrive twice, and waits until it is the next to end. `known`
+/// gets its outcome as soon as there is one. It stays empty if the call was cancelled first.
+pub(super) async fn run(
+    cx: &Context,
+    slot: &Slot,
+    idempotency_key: String,
+    work: StepWork<'_>,
+    known: &mut Option<Outcome>,
+) -> Result<(), RpcError> {
+    cx.round().order.begin(slot)?;
+    let _leave = DropGuard::new((), |()| cx.round().order.leave(slot));
+    *known = claim::run_once(cx, slot, idempotency_key, work).await?;
+    match known {
+        None => {}
+        // It never ended, so it has no place. What made its handler drop it may come again.
+        Some(outcome) if outcome.is_dropped(slot) => {
+            if cx.round().running_steps > 1 {
+                tokio::time::sleep(PATIENCE).await;
             }
-            Next::Proposed => Ok(false),
-            Next::Failed(error) => Err(*error.clone()),
-            Next::Known(next, _) if next == slot => Ok(true),
-            Next::Known(next, since) if self.parked.contains_key(next) => {
-                Ok(since.elapsed() >= PATIENCE)
-            }
-            Next::Known(_, since) if since.elapsed() < cx.engine().limits().lease => Ok(false),
-            Next::Known(next, _) => Err(RpcError::internal(format!(
-                "When this round was sent before, the {next} ended next, but now it does not: put \
-                 whatever decides on steps in a step"
-            ))),
         }
+        Some(_) => agree(cx, slot).await,
     }
+    Ok(())
 }
 
-/// Waits until the step, which has its outcome, is the next to end.
-pub(super) async fn agree(cx: &Context, slot: &Slot) -> Result<(), RpcError> {
-    let _leave = DropGuard::new((), |()| drop(cx.round().order.parked.remove(slot)));
+async fn agree(cx: &Context, slot: &Slot) {
     loop {
         // Once all that can go on has, every arrival sees the same steps running.
         cx.turn(LAST).await;
         let parked = {
             let mut round = cx.round();
-            let is_alone = round.running_steps == 1 && matches!(round.order.next, Next::Unknown);
-            if is_alone || round.fatal.is_some() || round.order.may_end(cx, slot)? {
-                return Ok(());
+            if round.fatal.is_some() || round.order.may_end(cx, slot) {
+                return;
             }
             round.order.parked.entry(slot.clone()).or_default().clone()
         };
@@ -87,31 +90,86 @@ pub(super) async fn agree(cx: &Context, slot: &Slot) -> Result<(), RpcError> {
     }
 }
 
-/// Has the store name `slot` as the step after the first `ended`, unless it names another.
-async fn propose(cx: Context, slot: Slot, ended: usize) {
-    let store = &cx.engine().server.store;
-    let place = token::digest(&[cx.round().journal.id.as_bytes(), &(ended as u64).to_le_bytes()]);
-    let (key, own) = (format!("order/{place}"), serde_json::to_string(&slot).unwrap_or_default());
-    let earlier = match store.put(&key, None, Draft::new(&own, lifetime(&cx))).await {
-        Ok(None) => store.get(&key).await,
-        written => written.map(|_| None),
-    };
-    let round = &mut *cx.round();
-    if round.order.ended != ended {
-        return;
+impl Order {
+    /// For a round that begins with this many outcomes in its journal.
+    pub(super) fn after(outcomes: usize) -> Self {
+        Self { place: outcomes, ..Self::default() }
     }
+
+    fn begin(&mut self, slot: &Slot) -> Result<(), RpcError> {
+        self.failure.clone().map_or(Ok(()), |error| Err(*error))?;
+        self.running.insert(slot.clone());
+        Ok(())
+    }
+
+    fn leave(&mut self, slot: &Slot) {
+        self.running.remove(slot);
+        self.parked.shift_remove(slot);
+        if matches!(&self.next, Next::Known(next, _) if next == slot) {
+            self.advance();
+        }
+        self.wake_one();
+    }
+
+    fn advance(&mut self) {
+        (self.place, self.next) = (self.place + 1, Next::Unknown);
+    }
+
+    /// Wakes the next, or else the latest, which is the likeliest to be still polled.
+    fn wake_one(&self) {
+        let next = if let Next::Known(next, _) = &self.next { self.parked.get(next) } else { None };
+        next.or(self.parked.values().next_back()).inspect(|parked| parked.notify_one());
+    }
+
+    fn may_end(&mut self, cx: &Context, slot: &Slot) -> bool {
+        if let Next::Known(next, since) = &self.next {
+            if next == slot {
+                return true;
+            }
+            let is_parked = self.parked.contains_key(next);
+            let patience = if is_parked { PATIENCE } else { cx.engine().limits().lease };
+            if self.running.contains(next) && since.elapsed() < patience {
+                return false;
+            }
+            self.advance();
+        }
+        match self.next {
+            _ if self.failure.is_some() => return true,
+            // One that runs alone needs no record.
+            Next::Unknown if self.running.len() == 1 => {
+                self.advance();
+                return true;
+            }
+            Next::Unknown => {
+                self.next = Next::Proposed;
+                // On a task of its own, since the handler may stop polling this step.
+                tokio::spawn(propose(cx.clone(), slot.clone(), self.place));
+            }
+            _ => {}
+        }
+        false
+    }
+}
+
+/// Has the store list `slot` at `place`, unless it lists another.
+async fn propose(cx: Context, slot: Slot, place: usize) {
+    let store = &cx.engine().server.store;
+    let name = token::digest(&[cx.round().journal.id.as_bytes(), &(place as u64).to_le_bytes()]);
+    let (key, own) = (format!("order/{name}"), serde_json::to_string(&slot).unwrap_or_default());
+    let write = || async {
+        match store.put(&key, None, Draft::new(&own, lifetime(&cx))).await? {
+            Some(_) => Ok(None),
+            None => store.get(&key).await,
+        }
+    };
+    let earlier = insist(cx.engine().limits().lease, write).await;
+    let order = &mut cx.round().order;
     match earlier {
         Ok(earlier) => {
             let earlier = earlier.and_then(|record| serde_json::from_str(&record.data).ok());
-            // A step that was dropped ends out of turn.
-            let is_open = |next: &Slot| round.journal.entries.iter().all(|it| it.slot != *next);
-            let next = earlier.filter(is_open).unwrap_or(slot);
-            round.order.parked.get(&next).inspect(|parked| parked.notify_one());
-            round.order.next = Next::Known(next, Instant::now());
+            order.next = Next::Known(earlier.unwrap_or(slot), Instant::now());
         }
-        Err(error) => {
-            round.order.parked.values().for_each(|parked| parked.notify_one());
-            round.order.next = Next::Failed(Box::new(error.into()));
-        }
+        Err(error) => order.failure = Some(Box::new(error.into())),
     }
+    order.wake_one();
 }

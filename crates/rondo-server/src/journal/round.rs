@@ -51,7 +51,7 @@ pub(crate) struct Round {
     pub(super) unasked: Vec<(Asked, Box<Question>)>,
     pub(super) running_steps: isize,
     pub(super) order: Order,
-    /// Goes up while any running step is polled.
+    /// Goes up as steps end, and while any running step is polled.
     pub(super) beats: u64,
     /// How many entries are known to hold no answer that is still to be pinned.
     pub(super) pinned: usize,
@@ -107,9 +107,6 @@ impl Round {
     }
 
     pub(super) fn record(&mut self, slot: Slot, fact: Fact) {
-        if matches!(fact, Fact::Outcome(_)) {
-            self.order.advance();
-        }
         self.journal.entries.push(Entry { slot, fact });
     }
 

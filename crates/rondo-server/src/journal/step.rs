@@ -5,7 +5,7 @@ use std::{future::pending, mem::DropGuard, time::Duration};
 use rondo_wire::RpcError;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Fact, Outcome, Slot, Source, claim, order};
+use super::{Fact, Outcome, Slot, Source, order};
 use crate::{BoxFuture, Context, Error, Result, error::Failure, token};
 
 /// How often a running step shows that it is still polled.
@@ -73,34 +73,31 @@ impl Context {
         let end = |outcome: Option<Outcome>| {
             let mut round = self.round();
             round.running_steps -= 1;
+            round.beats += 1;
             if let Some(outcome) = outcome {
                 round.record(slot.clone(), Fact::Outcome(outcome));
                 round.unsaved = round.saves;
             }
         };
         // What the handler drops halfway may have had its effect, so it never runs again.
-        let mut if_dropped = DropGuard::new(None, |known: Option<Outcome>| {
-            end(Some(known.unwrap_or_else(|| dropped(slot))));
+        let mut known = DropGuard::new(None, |known: Option<Outcome>| {
+            end(Some(known.unwrap_or_else(|| Outcome::dropped(slot))));
         });
         let run = async {
-            if source != Source::Sealed {
-                return Ok(Some(work(key).await));
+            match source {
+                Source::Sealed => Box::pin(order::run(self, slot, key, work, &mut known)).await?,
+                Source::First | Source::Memory | Source::Task => *known = Some(work(key).await),
             }
-            let outcome = Box::pin(claim::run_once(self, slot, key, work)).await?;
-            if outcome.is_some() {
-                if_dropped.clone_from(&outcome);
-                Box::pin(order::agree(self, slot)).await?;
-            }
-            Ok::<_, RpcError>(outcome)
+            Ok::<_, RpcError>(())
         };
-        let outcome = tokio::select! {
+        let ran = tokio::select! {
             biased;
-            outcome = run => outcome,
+            ran = run => ran,
             never = self.beat() => never,
         };
-        DropGuard::dismiss(if_dropped);
-        end(outcome.clone().ok().flatten());
-        match outcome {
+        let outcome = DropGuard::dismiss(known);
+        end(outcome.clone());
+        match ran.map(|()| outcome) {
             Ok(Some(outcome)) if self.round().saves => {
                 let position = self.round().journal.entries.len() - 1;
                 self.turn(position).await;
@@ -133,8 +130,18 @@ impl Context {
     }
 }
 
-pub(super) fn dropped(slot: &Slot) -> Outcome {
-    Outcome::Failed(Failure::Message(format!("The {slot} was dropped before it finished")))
+impl Outcome {
+    pub(super) fn dropped(slot: &Slot) -> Self {
+        Self::Failed(Failure::Message(dropped_message(slot)))
+    }
+
+    pub(super) fn is_dropped(&self, slot: &Slot) -> bool {
+        matches!(self, Self::Failed(Failure::Message(message)) if *message == dropped_message(slot))
+    }
+}
+
+fn dropped_message(slot: &Slot) -> String {
+    format!("The {slot} was dropped before it finished")
 }
 
 pub(super) fn undecodable(slot: &Slot) -> RpcError {
