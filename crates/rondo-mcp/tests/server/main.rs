@@ -11,6 +11,7 @@ mod wire;
 
 mod auth;
 mod authoring;
+mod concurrent_steps;
 mod examples;
 mod fixed_limits;
 mod in_process;
