@@ -342,7 +342,8 @@ async fn only_the_headers_that_look_like_credentials_are_hidden_in_an_error() {
     let error = |message| json!({"code": 1, "message": message, "data": "db://production/x"});
     let mock = Mock::start(move |seen| match seen.what() {
         "x" => {
-            let error = error("latest: test, ey.ma.de, 01234567890123456789, chocolate");
+            let error =
+                error("latest: test, ey.ma.de, 01234567890123456789, chocolate, abcd;efg,hi");
             Reply::new(
                 400,
                 &json!({"jsonrpc": "2.0", "id": seen.body["id"], "error": error}).to_string(),
@@ -354,11 +355,13 @@ async fn only_the_headers_that_look_like_credentials_are_hidden_in_an_error() {
     let endpoint = Endpoint::new(&mock.url)
         .header("Authorization", "Bearer test")
         .header("Cookie", "session=chocolate; theme=dark")
+        .header("X-Password", "abcd;efg,hi")
         .header("X-Env", "production")
         .header("X-JWT", "ey.ma.de")
         .header("X-Odd", "01234567890123456789");
     let expected =
-        serde_json::from_value(error("latest: [hidden], [hidden], [hidden], [hidden]")).unwrap();
+        serde_json::from_value(error("latest: [hidden], [hidden], [hidden], [hidden], [hidden]"))
+            .unwrap();
     let client = Client::connect(endpoint).await.unwrap();
     assert_eq!(client.request("x", ()).await, Err(Error::Rpc(expected)));
 }

@@ -5,8 +5,8 @@
 //! take one branch's step for another's. So the records `order/...` list steps as they end. The
 //! first arrival to reach a place in that list writes it, and the others follow.
 //!
-//! Only a handler that also waits for other things can fail to come to a listed step, and such a
-//! handler shares no names. So that step is passed over, and the rest keep their order.
+//! Only a branch that also waits for other things can fail to come to a listed step, and such a
+//! branch shares no names. So that step is passed over, and the rest keep their order.
 
 use std::{mem::DropGuard, sync::Arc, time::Duration};
 

@@ -42,7 +42,8 @@ impl<'a> Secrets<'a> {
             let token = text.split_whitespace().last().filter(|_| name == header::AUTHORIZATION);
             // A cookie has several parts, and a server may quote one, or only its value.
             let parts = text.split([' ', '\t', ';', ',']);
-            let keys = parts.clone().chain(parts.filter_map(|part| Some(part.split_once('=')?.1)));
+            let values = parts.clone().filter_map(|part| Some(part.split_once('=')?.1));
+            let keys = text.split_whitespace().chain(parts).chain(values);
             let is_key =
                 |it: &&str| value.is_sensitive() && it.len() >= SHORTEST_KEY && counts(name, it);
             token.into_iter().chain(keys.filter(is_key))
