@@ -1,5 +1,7 @@
 //! One pass over a message that notes where each well-known member is, and decodes none of them.
 
+use std::borrow::Cow;
+
 use crate::{names::meta, scan::Scanner};
 
 /// A member whose place is noted.
@@ -72,6 +74,8 @@ pub(crate) struct Outline {
     spans: [(u32, u32); MEMBERS],
     seen: u32,
     repeated: u32,
+    /// The members that are strings with no escapes.
+    plain: u32,
     pub(crate) too_deep: bool,
 }
 
@@ -102,6 +106,7 @@ impl Outline {
                 (Member::Params, b'{') => self.walk(scanner, Level::Params, None)?,
                 (Member::Meta, b'{') => self.walk(scanner, Level::Meta, None)?,
                 (Member::Result, b'{') if let Some(noted) = &mut noted => note(scanner, noted)?,
+                (_, b'"') => self.plain |= u32::from(!scanner.string()?) << member as u32,
                 _ => scanner.value()?,
             }
             self.spans[member as usize] = (start as u32, scanner.position() as u32);
@@ -110,9 +115,27 @@ impl Outline {
     }
 
     /// The member's JSON text.
+    #[inline]
     pub(crate) fn get<'a>(&self, text: &'a str, member: Member) -> Option<&'a str> {
         let (start, end) = self.spans[member as usize];
         (end > 0).then(|| &text[start as usize..end as usize])
+    }
+
+    /// The string that the member is, if it is one. It must not be repeated.
+    #[inline]
+    pub(crate) fn string<'a>(&self, text: &'a str, member: Member) -> Option<Cow<'a, str>> {
+        match self.plain_string(text, member) {
+            Some(plain) => Some(Cow::Borrowed(plain)),
+            None => serde_json::from_str(self.get(text, member)?).ok().map(Cow::Owned),
+        }
+    }
+
+    /// The same, if it has no escapes.
+    #[inline]
+    pub(crate) fn plain_string<'a>(&self, text: &'a str, member: Member) -> Option<&'a str> {
+        let (start, end) = self.spans[member as usize];
+        (self.plain & (1 << member as u32) != 0)
+            .then(|| &text[start as usize + 1..end as usize - 1])
     }
 
     pub(crate) fn has(&self, member: Member) -> bool {

@@ -3,7 +3,7 @@
 use serde::{
     Deserializer,
     de::{
-        DeserializeOwned, DeserializeSeed, Error as _, IntoDeserializer, MapAccess, Visitor,
+        DeserializeOwned, DeserializeSeed, IntoDeserializer, MapAccess, Visitor,
         value::MapAccessDeserializer,
     },
 };
@@ -45,22 +45,20 @@ impl<'a> MapAccess<'a> for Members<'a> {
             .strip_prefix('"')
             .and_then(|rest| strings::unescape(&rest[..rest.len() - 1]))
         {
-            Some(utf8) => {
-                seed.deserialize(Text(simdutf8::basic::from_utf8(&utf8).map_err(Error::custom)?))
-            }
+            Some(text) => seed.deserialize(Text(text)),
             None => seed.deserialize(&mut serde_json::Deserializer::from_str(self.value)),
         }
     }
 }
 
 /// serde's own deserializer of a string cannot give an `Option`.
-struct Text<'a>(&'a str);
+struct Text(String);
 
-impl<'a> Deserializer<'a> for Text<'_> {
+impl<'a> Deserializer<'a> for Text {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
-        visitor.visit_str(self.0)
+        visitor.visit_string(self.0)
     }
 
     fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {

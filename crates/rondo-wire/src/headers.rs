@@ -33,7 +33,8 @@ pub fn decode_value(header: &[u8]) -> Option<Cow<'_, str>> {
 }
 
 fn is_plain(value: &[u8]) -> bool {
-    value.iter().all(|byte| matches!(byte, b' '..=b'~' | b'\t'))
+    // With no early exit, the compiler tests many bytes at once.
+    value.iter().fold(true, |all, byte| all & matches!(byte, b' '..=b'~' | b'\t'))
 }
 
 fn wrapped(value: &str) -> Option<&str> {

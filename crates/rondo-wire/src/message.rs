@@ -90,7 +90,7 @@ impl Message {
             return Err(refuse("`jsonrpc` must be \"2.0\""));
         }
         let id = outline.get(&text, Member::Id).map(RequestId::from_json);
-        let Some(method) = outline.get(&text, Member::Method) else {
+        if !outline.has(Member::Method) {
             let member = |member| outline.get(&text, member);
             let outcome = match (member(Member::Error).filter(is_set), member(Member::Result)) {
                 (Some(error), _) => Err(serde_json::from_str(error)
@@ -105,8 +105,8 @@ impl Message {
                 Arc::new(RawObject(noted.into_iter().map(share).collect()))
             });
             return Ok(Self::Response(Response { id: id.flatten(), outcome, members }));
-        };
-        let unescaped_method = match string(method) {
+        }
+        let unescaped_method = match outline.string(&text, Member::Method) {
             Some(Cow::Borrowed(_)) => None,
             Some(Cow::Owned(method)) => Some(method.into()),
             None => return Err(refuse("`method` must be a string")),
@@ -171,10 +171,10 @@ impl Response {
 
 impl Params {
     /// The method's name.
+    #[inline]
     pub fn method(&self) -> &str {
-        self.unescaped_method.as_deref().unwrap_or_else(|| {
-            self.member(Member::Method).map_or("", |quoted| &quoted[1..quoted.len() - 1])
-        })
+        let plain = self.outline.plain_string(&self.text, Member::Method);
+        plain.or(self.unescaped_method.as_deref()).unwrap_or_default()
     }
 
     /// A copy that does not keep the buffer that the message arrived in.
@@ -213,7 +213,7 @@ impl Params {
             method::READ_RESOURCE => ("uri", Member::Uri),
             _ => return None,
         };
-        Some((key, self.member(member).and_then(string)))
+        Some((key, self.outline.string(&self.text, member)))
     }
 
     /// `arguments` as JSON text, `{}` if absent.
@@ -261,7 +261,7 @@ impl Params {
     }
 
     fn text_of(&self, member: Member) -> Option<Cow<'_, str>> {
-        self.member(member).map(|json| string(json).unwrap_or(Cow::Borrowed(json)))
+        self.outline.string(&self.text, member).or_else(|| self.member(member).map(Cow::Borrowed))
     }
 }
 
@@ -335,14 +335,4 @@ fn text(mut bytes: Bytes) -> Result<ByteString, Malformed> {
 
 fn is_set(json: &&str) -> bool {
     *json != "null"
-}
-
-/// The string that valid JSON text holds, if it is one.
-fn string(json: &str) -> Option<Cow<'_, str>> {
-    let inner = json.strip_circumfix('"', '"')?;
-    if inner.as_bytes().contains(&b'\\') {
-        serde_json::from_str(json).ok().map(Cow::Owned)
-    } else {
-        Some(Cow::Borrowed(inner))
-    }
 }

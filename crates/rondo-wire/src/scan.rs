@@ -61,10 +61,7 @@ impl<'a> Scanner<'a> {
             let start = scanner.peek().filter(|byte| *byte == b'"').map(|_| scanner.at)?;
             let key = match scanner.string()? {
                 false => Cow::Borrowed(&scanner.text[start + 1..scanner.at - 1]),
-                // Half a surrogate pair is JSON, but no key that anyone looks for.
-                true => Cow::Owned(
-                    serde_json::from_str(&scanner.text[start..scanner.at]).unwrap_or_default(),
-                ),
+                true => Cow::Owned(unescaped_key(&scanner.text[start..scanner.at])),
             };
             scanner.take(b':').then_some(())?;
             scanner.peek()?;
@@ -94,7 +91,8 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     fn take(&mut self, byte: u8) -> bool {
-        let found = self.peek() == Some(byte);
+        // Most messages have no white space.
+        let found = self.text.as_bytes().get(self.at) == Some(&byte) || self.peek() == Some(byte);
         self.at += usize::from(found);
         found
     }
@@ -124,8 +122,8 @@ impl<'a> Scanner<'a> {
     }
 
     /// Takes the string whose opening quote is next, and says whether it has escapes.
-    #[inline]
-    fn string(&mut self) -> Option<bool> {
+    #[inline(always)]
+    pub(crate) fn string(&mut self) -> Option<bool> {
         let (length, has_escapes) = strings::measure(&self.text.as_bytes()[self.at + 1..])?;
         self.at += length + 2;
         Some(has_escapes)
@@ -152,6 +150,12 @@ impl<'a> Scanner<'a> {
             }
         }
     }
+}
+
+/// Half a surrogate pair is JSON, but no key that anyone looks for.
+#[cold]
+fn unescaped_key(json: &str) -> String {
+    serde_json::from_str(json).unwrap_or_default()
 }
 
 /// Gives `member` each key of a JSON object and the text of its value, with no copy and no tree.

@@ -3,11 +3,14 @@
 //! Each block is classified once, and then only its escapes are visited. serde_json and the vector
 //! escapers start their search anew after each escape, which is slower on prose or code.
 
-use fearless_simd::{Level, dispatch, prelude::*, u8x64};
+use fearless_simd::{Level, dispatch, prelude::*, u8x16, u8x64};
 
 const BLOCK: usize = 64;
 /// A block and the next, so that a whole block can be copied from anywhere in the first.
 type Window = [u8; 2 * BLOCK];
+
+/// Unescaped bytes become text in pieces of this size, which stay in the processor's cache.
+const PIECE: usize = 8 << 10;
 
 /// Each byte that has a short escape, and the letter for it.
 const SHORT: [[u8; 2]; 7] = [*b"\"\"", *b"\\\\", *b"\x08b", *b"\x0cf", *b"\nn", *b"\rr", *b"\tt"];
@@ -42,17 +45,27 @@ pub(crate) fn measure(bytes: &[u8]) -> Option<(usize, bool)> {
 }
 
 /// How many of the first few bytes need no escape. Most strings are short and have none, and for
-/// them this is quicker than choosing vectors.
+/// them the vectors that every processor has are quicker than choosing wider ones.
 #[inline(always)]
 fn plain_start(bytes: &[u8]) -> usize {
-    let is_special = |byte: &u8| (*byte == b'"') | (*byte == b'\\') | (*byte < b' ');
-    // With no early exit inside a chunk, the compiler tests all of its bytes at once.
-    let is_plain =
-        |chunk: &&[u8; 16]| !chunk.iter().fold(false, |any, byte| any | is_special(byte));
-    let plain = 16 * bytes.as_chunks().0.iter().take(4).take_while(is_plain).count();
-    plain + bytes[plain..].iter().take(16).take_while(|byte| !is_special(byte)).count()
+    let mut plain = 0;
+    while plain < BLOCK
+        && let Some(chunk) = bytes[plain..].first_chunk::<16>()
+    {
+        let special = dispatch!(Level::baseline(), simd => {
+            let chunk = u8x16::from_slice(simd, chunk);
+            (chunk.simd_eq(b'"') | chunk.simd_eq(b'\\') | chunk.simd_lt(b' ')).to_bitmask()
+        });
+        if special != 0 {
+            return plain + special.trailing_zeros() as usize;
+        }
+        plain += 16;
+    }
+    let is_plain = |byte: &&u8| !matches!(byte, b'"' | b'\\' | ..b' ');
+    plain + bytes[plain..].iter().take(16).take_while(is_plain).count()
 }
 
+#[inline(never)]
 fn measure_blocks(bytes: &[u8]) -> Option<(usize, bool)> {
     dispatch!(Level::new(), simd => measure_with(simd, bytes))
 }
@@ -110,14 +123,15 @@ fn escape_with(simd: impl Simd, bytes: &[u8], out: &mut Vec<u8>) {
     }
 }
 
-/// The UTF-8 of what stands between the quotes of valid JSON. Half a surrogate pair has none.
-pub(crate) fn unescape(json: &str) -> Option<Vec<u8>> {
-    dispatch!(Level::new(), simd => unescape_with(simd, json.as_bytes()))
+/// The text of what stands between the quotes of valid JSON. Half a surrogate pair has none.
+pub(crate) fn unescape(json: &str) -> Option<String> {
+    dispatch!(Level::new(), simd => unescape_with(simd, json))
 }
 
 #[inline(always)]
-fn unescape_with(simd: impl Simd, bytes: &[u8]) -> Option<Vec<u8>> {
-    let mut out = Vec::with_capacity(bytes.len() + BLOCK);
+fn unescape_with(simd: impl Simd, json: &str) -> Option<String> {
+    let (bytes, mut text) = (json.as_bytes(), String::with_capacity(json.len()));
+    let mut out = Vec::with_capacity(bytes.len().min(PIECE) + 2 * BLOCK);
     let (mut carry, mut from, mut spare) = (0, 0, None);
     for at in (0..bytes.len()).step_by(BLOCK) {
         let window = window(&bytes[at..], &mut spare);
@@ -143,8 +157,12 @@ fn unescape_with(simd: impl Simd, bytes: &[u8]) -> Option<Vec<u8>> {
             append::<BLOCK>(&mut out, &window[from..], end - from);
         }
         from = from.saturating_sub(BLOCK);
+        if at + end == bytes.len() || out.len() >= PIECE && json.is_char_boundary(at + end) {
+            text.push_str(simdutf8::basic::from_utf8(&out).ok()?);
+            out.clear();
+        }
     }
-    Some(out)
+    Some(text)
 }
 
 /// Its methods give one bit for each byte.

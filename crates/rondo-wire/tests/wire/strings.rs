@@ -96,3 +96,13 @@ fn a_long_object_decodes_into_every_kind_of_flat_field() {
     object["number"] = "5".into();
     assert!(decode_flat::<Flat>(&object.to_string()).is_err());
 }
+
+#[test]
+fn long_text_is_read_whole_wherever_its_characters_fall() {
+    for (offset, piece) in (0..8).flat_map(|at| VALID.iter().map(move |piece| (at, piece))) {
+        let text = "-".repeat(offset) + &format!("狐{piece}🦊").repeat(4000);
+        let object = format!(r#"{{"text":"{text}"}}"#);
+        let expected = serde_json::from_str::<BTreeMap<String, String>>(&object).ok();
+        assert!(expected.is_some() && decode_flat(&object).ok() == expected, "{offset} {piece}");
+    }
+}
