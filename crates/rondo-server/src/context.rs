@@ -275,6 +275,10 @@ impl Context {
         MutexGuard::map(self.0.round.lock(), |round| &mut **round.get_or_insert_default())
     }
 
+    pub(crate) fn begin_round(&self, round: Round) {
+        *self.0.round.lock() = Some(Box::new(round));
+    }
+
     pub(crate) fn round_if_begun(&self) -> Option<MappedMutexGuard<'_, Round>> {
         MutexGuard::try_map(self.0.round.lock(), |round| round.as_deref_mut()).ok()
     }

@@ -1,9 +1,11 @@
 //! Random names and short digests.
 
-use std::collections::BTreeMap;
-
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use rondo_wire::{encode::Object, for_each_member};
+use rondo_wire::{
+    encode::{self, Object},
+    for_each_member,
+};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 use smol_str::SmolStr;
 
@@ -15,7 +17,12 @@ pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
 
 /// 128 bits that nobody can guess, as text that is safe in a header or a URL.
 pub(crate) fn random() -> String {
-    hex::encode(random_bytes::<16>())
+    name(&random_bytes())
+}
+
+/// 128 bits as hex digits.
+pub(crate) fn name(bits: &[u8; 16]) -> String {
+    format!("{:032x}", u128::from_be_bytes(*bits))
 }
 
 /// A 128-bit digest of several parts, as text that is safe in a header or a URL.
@@ -35,32 +42,30 @@ pub(crate) fn small_digest(parts: &[&[u8]]) -> SmolStr {
     str::from_utf8(&text).expect("base64 is ASCII").into()
 }
 
-/// A JSON object in a form that does not depend on white space, escapes or the order of keys.
-pub(crate) fn canonical(json: &str) -> Vec<u8> {
-    let (mut members, mut repeats) = (BTreeMap::new(), false);
-    let note = |key: &str, json| repeats |= members.insert(SmolStr::new(key), json).is_some();
+/// Writes a JSON object in a form that does not depend on white space, escapes or the order of keys.
+pub(crate) fn write_canonical(out: &mut Vec<u8>, json: &str) {
+    let mut members = Vec::new();
+    let read = for_each_member(json, |key, json| members.push((SmolStr::new(key), json)));
+    members.sort_unstable();
     // Readers differ on which of two members with one key counts.
-    if for_each_member(json, note).is_none() || repeats {
-        return json.into();
+    if read.is_none() || members.array_windows().any(|[one, next]| one.0 == next.0) {
+        return out.extend_from_slice(json.as_bytes());
     }
-    let mut out = Vec::with_capacity(json.len());
-    let mut object = Object::begin(&mut out);
+    let mut object = Object::begin(out);
     for (key, json) in members {
         let out = object.any_key(&key);
-        // Most arguments have only one spelling, and need no tree.
-        match json.starts_with(['"', 't', 'f', 'n']) && !json.contains('\\') {
-            true => out.extend_from_slice(json.as_bytes()),
-            false => out.extend(canonical_value(json)),
+        match (!has_one_spelling(json)).then(|| serde_json::from_str::<Value>(json)) {
+            Some(Ok(mut value)) => {
+                value.sort_all_objects();
+                encode::value(out, &value);
+            }
+            _ => out.extend_from_slice(json.as_bytes()),
         }
     }
     object.end();
-    out
 }
 
-fn canonical_value(json: &str) -> Vec<u8> {
-    let sorted = serde_json::from_str(json).and_then(|mut value: serde_json::Value| {
-        value.sort_all_objects();
-        serde_json::to_vec(&value)
-    });
-    sorted.unwrap_or_else(|_| json.into())
+/// True of most arguments, which then need no tree.
+fn has_one_spelling(json: &str) -> bool {
+    json.starts_with(['"', 't', 'f', 'n']) && !json.contains('\\') || json.parse::<u64>().is_ok()
 }

@@ -48,7 +48,7 @@ pub(super) async fn answer(cx: Context) -> Result<Reply, RpcError> {
             Err(error) => return Err(error),
         };
         match Box::pin(ask_directly(&cx, &pause)).await {
-            Ok(answers) => *cx.round() = Round::resume(pause.journal, answers, Source::Memory),
+            Ok(answers) => cx.begin_round(Round::resume(pause.journal, answers, Source::Memory)),
             Err(error) => return report(&cx, error),
         }
     }

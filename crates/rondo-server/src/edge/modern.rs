@@ -1,7 +1,5 @@
 //! 2026-07-28: each round is a request of its own, and the journal travels sealed.
 
-use std::sync::LazyLock;
-
 use rondo_wire::{RpcError, names::method};
 
 use crate::{
@@ -14,12 +12,13 @@ pub(super) async fn answer(cx: Context) -> Result<Reply, RpcError> {
     if cx.0.origin.is_http() && cx.params().method() == method::CALL_TOOL {
         catalog::check_param_headers(&cx)?;
     }
-    let binding = LazyLock::new(|| binding(&cx));
-    resume(&cx, || &binding)?;
+    let mut bound = None;
+    resume(&cx, &mut bound)?;
     match play(&cx).await? {
         Played::Done(reply) => Ok(reply),
         Played::Paused(pause) => {
-            let state = cx.engine().sealer.seal(&binding, &pause.journal)?;
+            let bound = bound.unwrap_or_else(|| binding(&cx));
+            let state = cx.engine().sealer.seal(&bound, &pause.journal)?;
             let Some(mut members) = pause.relayed else {
                 return Ok(Reply::of(Body::Round { questions: pause.questions, state }, None));
             };
@@ -30,7 +29,8 @@ pub(super) async fn answer(cx: Context) -> Result<Reply, RpcError> {
     }
 }
 
-fn resume<'a>(cx: &Context, binding: impl Fn() -> &'a Vec<u8>) -> Result<(), RpcError> {
+/// Leaves the binding in `bound` if it was needed.
+fn resume(cx: &Context, bound: &mut Option<Vec<u8>>) -> Result<(), RpcError> {
     let (state, answers) = (cx.params().request_state(), cx.params().input_responses());
     if state.is_none() && answers.is_none() || cx.params().target().is_none() {
         return Ok(());
@@ -38,11 +38,12 @@ fn resume<'a>(cx: &Context, binding: impl Fn() -> &'a Vec<u8>) -> Result<(), Rpc
     let answers = read_answers(answers.unwrap_or("{}")).ok_or_else(|| {
         RpcError::invalid_params("Invalid params: `inputResponses` must be an object")
     })?;
-    *cx.round() = match state {
+    let (journal, source) = match state {
         Some(state) => {
-            Round::resume(cx.engine().sealer.open(binding(), &state)?, answers, Source::Sealed)
+            (cx.engine().sealer.open(bound.insert(binding(cx)), &state)?, Source::Sealed)
         }
-        None => Round::resume(Journal::default(), answers, Source::First),
+        None => (Journal::default(), Source::First),
     };
+    cx.begin_round(Round::resume(journal, answers, source));
     Ok(())
 }

@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use smol_str::{SmolStr, format_smolstr};
 
-use super::{Answer, Asked, Fact, Round, Slot, Source, Trust};
+use super::{Answer, Asked, Fact, Round, Slot, Source, Trust, round::Reached};
 use crate::{BoxFuture, Context, arguments, derive, token};
 
 /// A question that has changed in this many rounds in a row never settles.
@@ -163,8 +163,8 @@ impl Context {
                 )))
                 .await;
         }
-        let slot = self.reach(Slot::Question(name.as_str().into(), 0)).await;
-        let error = match self.round().settle(&name, &slot, question, read) {
+        let reached = self.reach(Slot::Question(name.as_str().into(), 0)).await;
+        let error = match self.round().settle(&name, &reached, question, read) {
             Ok(Some(answer)) => return answer,
             Ok(None) => None,
             Err(error) => Some(error),
@@ -172,8 +172,9 @@ impl Context {
         if let Some(error) = error {
             return self.fail(error).await;
         }
-        let _withdraw =
-            DropGuard::new((), |()| self.round().open.retain(|(open, _)| open.slot != slot));
+        let _withdraw = DropGuard::new((), |()| {
+            self.round().open.retain(|(open, _)| open.slot != reached.slot)
+        });
         pending().await
     }
 }
@@ -199,6 +200,7 @@ fn digest(question: &Question) -> SmolStr {
 fn read_elicited<T>(answer: &str, read: impl Fn(&str) -> Option<T>) -> Option<Result<T, Refusal>> {
     let (mut action, mut content) = (None, "{}");
     for_each_member(answer, |key, json| match key {
+        "action" if json == r#""accept""# => action = Some(Action::Accept),
         "action" => action = serde_json::from_str(json).ok(),
         "content" if json != "null" => content = json,
         _ => {}
@@ -230,11 +232,11 @@ impl Round {
     fn settle<T>(
         &mut self,
         name: &str,
-        slot: &Slot,
+        reached: &Reached,
         question: Box<Question>,
         read: impl Fn(&str, Age) -> Option<T>,
     ) -> Result<Option<T>, RpcError> {
-        let shown = digest(&question);
+        let (slot, shown) = (&reached.slot, digest(&question));
         let mut asked = Asked {
             slot: slot.clone(),
             key: SmolStr::default(),
@@ -243,7 +245,7 @@ impl Round {
             misfits: 0,
         };
 
-        if let Some(fact) = self.recorded(slot) {
+        if let Some(fact) = self.recorded(reached) {
             match fact {
                 Fact::Answer(answer) if answer.question == asked.question => {
                     let value = read(answer.json.get(), Age::Recorded)

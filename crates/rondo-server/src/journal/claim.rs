@@ -189,7 +189,9 @@ struct Pin {
 
 impl Pin {
     fn digest(&self) -> String {
-        token::digest(&[self.question.as_bytes(), &token::canonical(self.json.get())])
+        let mut answer = Vec::new();
+        token::write_canonical(&mut answer, self.json.get());
+        token::digest(&[self.question.as_bytes(), &answer])
     }
 
     fn check(&self, stored: Option<Record>) -> Result<(), RpcError> {
@@ -250,7 +252,7 @@ async fn pin_answers(cx: &Context) -> Result<(), RpcError> {
 /// Refuses a round that ran no step, if an earlier arrival ran some on other answers.
 /// The answers of earlier rounds were checked there, and are checked again only in the last.
 pub(super) async fn check_answers(cx: &Context, is_last: bool) -> Result<(), RpcError> {
-    let from = if is_last { 0 } else { cx.round().positions.len() };
+    let from = if is_last { 0 } else { cx.round().earlier.len() };
     let unpinned = cx.round().unpinned(from);
     let has_steps = cx.0.resumable.load(Relaxed) || cx.round().journal.has_steps();
     for pin in unpinned {

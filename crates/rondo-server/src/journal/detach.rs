@@ -32,12 +32,12 @@ impl Context {
     ///
     /// If the task cannot be stored, or the caller has too many, the call ends with that error.
     pub async fn detach(&self) -> Result<()> {
-        let slot = self.reach(Slot::Detach(0)).await;
+        let reached = self.reach(Slot::Detach(0)).await;
         let takes_tasks =
             self.params().method() == method::CALL_TOOL && self.client_capabilities().tasks();
         {
             let mut round = self.round();
-            if !round.detaching && (slot != FIRST || round.recorded(&slot).is_some()) {
+            if !round.detaching && (reached.slot != FIRST || round.recorded(&reached).is_some()) {
                 return Ok(());
             }
             if !takes_tasks {

@@ -6,6 +6,7 @@
 mod ask;
 mod claim;
 mod detach;
+mod earlier;
 mod json;
 mod order;
 mod plain;

@@ -13,7 +13,7 @@ use std::{
 use foldhash::HashMap;
 use rondo_wire::{RpcError, model::Question};
 
-use super::{Asked, Entry, Fact, Journal, Json, Slot, order::Order};
+use super::{Asked, Entry, Fact, Journal, Json, Slot, earlier::Earlier, order::Order};
 use crate::{Context, Error};
 
 /// A client's answers, by key.
@@ -33,13 +33,19 @@ pub(crate) enum Source {
     Task,
 }
 
+/// A slot that the handler has come to.
+pub(super) struct Reached {
+    pub(super) slot: Slot,
+    /// Where its entry is in the journal, if an earlier round made one.
+    position: Option<usize>,
+}
+
 #[derive(Default)]
 pub(crate) struct Round {
     pub(super) journal: Journal,
     pub(super) answers: Answers,
     pub(super) source: Source,
-    /// Where each entry of earlier rounds is in the journal.
-    pub(super) positions: HashMap<Slot, usize>,
+    pub(super) earlier: Earlier,
     /// How often each name has been reached, as the slot with occurrence 0.
     reached: HashMap<Slot, u32>,
     /// Questions and steps that wait for their turn, by journal position and arrival.
@@ -74,11 +80,9 @@ pub(crate) struct Round {
 
 impl Round {
     pub(crate) fn resume(journal: Journal, answers: Answers, source: Source) -> Self {
-        let positions =
-            journal.entries.iter().enumerate().map(|(at, entry)| (entry.slot.clone(), at));
         let ended = journal.entries.iter().filter(|it| matches!(it.fact, Fact::Outcome(_))).count();
         Self {
-            positions: positions.collect(),
+            earlier: Earlier::of(&journal.entries),
             order: Order::after(ended),
             journal,
             answers,
@@ -102,8 +106,18 @@ impl Round {
     }
 
     /// What earlier rounds recorded for a slot.
-    pub(super) fn recorded(&mut self, slot: &Slot) -> Option<&mut Fact> {
-        Some(&mut self.journal.entries.get_mut(*self.positions.get(slot)?)?.fact)
+    pub(super) fn recorded(&mut self, reached: &Reached) -> Option<&mut Fact> {
+        Some(&mut self.journal.entries.get_mut(reached.position?)?.fact)
+    }
+
+    /// Gives `slot` its occurrence.
+    fn reach(&mut self, mut slot: Slot) -> Reached {
+        let count = self.reached.entry(slot.clone()).or_default();
+        *count += 1;
+        let (Slot::Question(_, occurrence) | Slot::Step(_, occurrence) | Slot::Detach(occurrence)) =
+            &mut slot;
+        *occurrence = *count;
+        Reached { position: self.earlier.reach(&self.journal.entries, &slot), slot }
     }
 
     pub(super) fn record(&mut self, slot: Slot, fact: Fact) {
@@ -191,7 +205,7 @@ impl Context {
     ///
     /// Concurrent branches then go on in the order in which they did at first, so that each finds
     /// its own entries, even if they share names.
-    pub(super) async fn reach(&self, mut slot: Slot) -> Slot {
+    pub(super) async fn reach(&self, slot: Slot) -> Reached {
         assert!(
             PLACE.get() == self.place(PLACE.get().in_step),
             "the {slot} is awaited in another task than its handler's: use `join!`, not `spawn`"
@@ -201,18 +215,9 @@ impl Context {
                 .fail(RpcError::internal(format!("The {slot} is inside a step: move it out")))
                 .await;
         }
-        let position = {
-            let mut round = self.round();
-            let reached = round.reached.entry(slot.clone()).or_default();
-            *reached += 1;
-            let (Slot::Question(_, occurrence)
-            | Slot::Step(_, occurrence)
-            | Slot::Detach(occurrence)) = &mut slot;
-            *occurrence = *reached;
-            round.positions.get(&slot).copied().unwrap_or(NEW)
-        };
-        self.turn(position).await;
-        slot
+        let reached = self.round().reach(slot);
+        self.turn(reached.position.unwrap_or(NEW)).await;
+        reached
     }
 
     /// Waits for the turn of the entry at this position in the journal.
@@ -224,7 +229,7 @@ impl Context {
             round.waiting.insert(ticket, Waker::noop().clone());
             ticket
         };
-        let _leave = DropGuard::new((), |()| drop(self.round().waiting.remove(&ticket)));
+        let leave = DropGuard::new((), |()| drop(self.round().waiting.remove(&ticket)));
         poll_fn(|task| match self.round().waiting.get_mut(&ticket) {
             Some(waker) => {
                 waker.clone_from(task.waker());
@@ -233,6 +238,7 @@ impl Context {
             None => Poll::Ready(()),
         })
         .await;
+        DropGuard::dismiss(leave);
     }
 
     /// Ends the call with an error that the handler cannot swallow.

@@ -46,7 +46,7 @@ impl Sealer {
     }
 
     pub(crate) fn seal(&self, binding: &[u8], journal: &Journal) -> Result<String, RpcError> {
-        let mut room = Vec::with_capacity(512);
+        let mut room = Vec::with_capacity(256 + 128 * journal.entries.len());
         room.resize(HEAD, 0);
         postcard::to_extend(journal, &mut room).map_err(|_| unsealable())?;
         self.encrypt(PACKED, binding, room)
@@ -63,7 +63,7 @@ impl Sealer {
         }
         if journal.id.is_empty() {
             // Every arrival of this round must name the call alike.
-            journal.id = hex::encode(&nonce[..16]);
+            journal.id = token::name(&std::array::from_fn(|at| nonce[at]));
         }
         Ok(journal)
     }
@@ -150,12 +150,14 @@ fn parse_keys(keys: &str) -> Result<Vec<[u8; 32]>, SetupError> {
 
 /// What state is good for. Servers that share a key still cannot use each other's.
 pub(crate) fn binding(cx: &Context) -> Vec<u8> {
-    let mut binding = Vec::with_capacity(128);
     let (server, params) = (&cx.engine().server.info.name, cx.params());
-    encode::value(
-        &mut binding,
-        &(server, caller::owner(cx.caller()), params.method(), cx.target()),
-    );
-    binding.extend(token::canonical(params.arguments()));
+    let mut binding = Vec::with_capacity(128 + params.arguments().len());
+    let (owner, target) = (caller::owner(cx.caller()), cx.target());
+    let names = [Some(&**server), Some(&owner), Some(params.method()), target.as_deref()];
+    encode::array(&mut binding, names, |out, name| match name {
+        Some(name) => encode::string(out, name),
+        None => out.extend_from_slice(b"null"),
+    });
+    token::write_canonical(&mut binding, params.arguments());
     binding
 }

@@ -5,7 +5,7 @@ use std::{future::pending, mem::DropGuard, time::Duration};
 use rondo_wire::RpcError;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Fact, Outcome, Slot, Source, order};
+use super::{Fact, Outcome, Slot, Source, order, round::Reached};
 use crate::{BoxFuture, Context, Error, Result, error::Failure, token};
 
 /// How often a running step shows that it is still polled.
@@ -41,21 +41,22 @@ impl Context {
                 value.map_or_else(|error| Outcome::Failed(error.0), Outcome::Done)
             }))
         });
-        let slot = self.reach(Slot::Step(name.into().into(), 0)).await;
-        let value = match self.outcome(&slot, work).await {
+        let reached = self.reach(Slot::Step(name.into().into(), 0)).await;
+        let value = match self.outcome(&reached, work).await {
             Outcome::Done(value) => value,
             Outcome::Failed(failure) => return Err(Error(failure)),
         };
         if let Ok(value) = serde_json::from_str(value.get()) {
             return Ok(value);
         }
-        self.fail(undecodable(&slot)).await
+        self.fail(undecodable(&reached.slot)).await
     }
 
-    async fn outcome(&self, slot: &Slot, work: StepWork<'_>) -> Outcome {
+    async fn outcome(&self, reached: &Reached, work: StepWork<'_>) -> Outcome {
+        let slot = &reached.slot;
         let begun = {
             let mut round = self.round();
-            if let Some(Fact::Outcome(outcome)) = round.recorded(slot) {
+            if let Some(Fact::Outcome(outcome)) = round.recorded(reached) {
                 return outcome.clone();
             }
             let held_back = self.is_cancelled()

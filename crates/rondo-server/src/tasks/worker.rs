@@ -132,7 +132,7 @@ impl Worker {
         let json = json.or(work.call.as_ref().map(|call| call.get())).ok_or_else(missing)?;
         let cx = call::restore(&self.engine, json, &self.key.0, self.status.clone())?;
         let journal = serde_json::from_str(work.journal.get()).map_err(call::unreadable)?;
-        *cx.round() = Round::in_task(journal, work.answers.clone(), work.resumable);
+        cx.begin_round(Round::in_task(journal, work.answers.clone(), work.resumable));
         Ok(cx)
     }
 
