@@ -12,7 +12,7 @@ use crate::JsonObject;
 #[derive(Debug)]
 pub struct UriTemplate {
     text: String,
-    /// Matches everything before the query, with one group for each of `path`.
+    /// Matches what is between the prefix and the query, with one group for each of `path`.
     pattern: String,
     regex: OnceLock<Option<Regex>>,
     path: Vec<Variable>,
@@ -59,6 +59,10 @@ impl UriTemplate {
                 None => {
                     let (literal, after) = rest.split_at(rest.find('{').unwrap_or(rest.len()));
                     template.literal(literal).map_err(refuse)?;
+                    if rest.len() == text.len() {
+                        // The prefix is quicker to compare than to match.
+                        template.pattern = "^".into();
+                    }
                     after
                 }
             };
@@ -97,6 +101,7 @@ impl UriTemplate {
         if uri.len() > Self::LONGEST_URI {
             return None;
         }
+        let uri = uri.strip_prefix(self.prefix())?;
         let regex = self.regex.get_or_init(|| Regex::new(&self.pattern).ok()).as_ref()?;
         let groups = regex.captures(uri.as_bytes())?;
         let group = |index| groups.get(index).and_then(|found| uri.get(found.range()));
@@ -207,12 +212,11 @@ impl Variable {
             let text = percent_decode_str(item).decode_utf8().ok()?;
             self.longest.is_none_or(|most| text.chars().count() <= most).then(|| text.into())
         };
-        let mut items: Vec<Value> = items.map(decode).collect::<Option<_>>()?;
-        let value = match (items.len(), self.separator) {
-            (0, _) => return Some(()),
-            (_, Some(_)) => Value::Array(items),
-            (1, None) => items.pop()?,
-            (_, None) => return None,
+        let mut items = items.map(decode).peekable();
+        let value = match (items.peek(), self.separator) {
+            (None, _) => return Some(()),
+            (_, Some(_)) => Value::Array(items.collect::<Option<_>>()?),
+            (_, None) => items.next()?.filter(|_| items.next().is_none())?,
         };
         values.insert(self.name.clone(), value);
         Some(())

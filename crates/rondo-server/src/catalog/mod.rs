@@ -125,13 +125,14 @@ impl Catalog {
     }
 
     fn add<T: Entry>(&self, kind: Kind, shelf: &Shelf<T>, mut entry: T) -> Result<(), SetupError> {
-        let name = format!("{} `{}`", T::NOUN, entry.key());
-        let refuse = |cause| SetupError(format!("cannot add the {name}: {cause}"));
-        entry.prepare().map_err(refuse)?;
+        let refuse = |entry: &T, cause: &str| {
+            SetupError(format!("cannot add the {} `{}`: {cause}", T::NOUN, entry.key()))
+        };
+        entry.prepare().map_err(|cause| refuse(&entry, &cause))?;
         let completes = !entry.common().completers.is_empty();
         let is_view = entry.key().starts_with(VIEW_SCHEME);
-        if !shelf.insert(entry) {
-            return Err(refuse("there is one already".into()));
+        if let Some(refused) = shelf.insert(entry) {
+            return Err(refuse(&refused, "there is one already"));
         }
         self.declare(kind);
         self.0.completions.fetch_or(completes, Relaxed);

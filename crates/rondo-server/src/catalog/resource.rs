@@ -26,8 +26,18 @@ pub struct Resource {
     info: ResourceInfo,
     common: Common,
     template: Option<Arc<UriTemplate>>,
+    conversions: Vec<(String, Conversion)>,
     cache: CacheHint,
     pub(super) lister: Option<Lister>,
+}
+
+/// How the text of a variable becomes its argument, where the schema alone would not do it.
+#[derive(Clone, Copy)]
+enum Conversion {
+    /// A URI may pad a number with zeros, as JSON may not.
+    Integer,
+    /// An exploded variable such as `{/path*}` can be taken whole, as a string.
+    Join(char),
 }
 
 described!(Resource);
@@ -47,8 +57,8 @@ impl Resource {
         F: Future<Output: ResourceOutput> + Send + 'static,
     {
         let common = Common::new(derive::input::<A>(), handler, ResourceOutput::into_reply);
-        let (template, cache, lister) = Default::default();
-        Self { info: ResourceInfo::new(uri, name), common, template, cache, lister }
+        let (template, conversions, cache, lister) = Default::default();
+        Self { info: ResourceInfo::new(uri, name), common, template, conversions, cache, lister }
     }
 
     /// A resource whose contents never change.
@@ -88,23 +98,20 @@ impl Resource {
 
     /// The arguments that `uri` gives, if it is this resource's.
     fn arguments(&self, uri: &str) -> Option<JsonObject> {
-        let template = self.template.as_ref()?;
-        let mut values = template.matches(uri)?;
-        for (name, property) in self.common.properties() {
-            // A URI may pad a number with zeros, as JSON may not.
-            if property["type"] == "integer"
-                && let Some(Ok(number)) =
-                    values.get(name).and_then(Value::as_str).map(str::parse::<u64>)
-            {
-                values[name] = number.into();
-            }
-            // An exploded variable such as `{/path*}` can be taken whole, as a string.
-            if let (Some(Value::Array(items)), Some(separator)) =
-                (values.get(name), template.separator(name))
-                && property["type"] == "string"
-            {
-                let items: Vec<_> = items.iter().filter_map(Value::as_str).collect();
-                values[name] = items.join(&separator.to_string()).into();
+        let mut values = self.template.as_ref()?.matches(uri)?;
+        for (name, conversion) in &self.conversions {
+            let Some(value) = values.get_mut(name) else { continue };
+            match (conversion, &*value) {
+                (Conversion::Integer, Value::String(text))
+                    if let Ok(number) = text.parse::<u64>() =>
+                {
+                    *value = number.into();
+                }
+                (Conversion::Join(separator), Value::Array(items)) => {
+                    let items: Vec<_> = items.iter().filter_map(Value::as_str).collect();
+                    *value = items.join(&separator.to_string()).into();
+                }
+                _ => {}
             }
         }
         Some(values)
@@ -178,6 +185,15 @@ impl Entry for Resource {
         if self.lister.is_some() && variables.is_empty() {
             return Err("only a template lists resources".into());
         }
+        let conversions = self.common.properties().filter_map(|(name, property)| {
+            let conversion = match property["type"].as_str()? {
+                "integer" => Conversion::Integer,
+                "string" => Conversion::Join(template.separator(name)?),
+                _ => return None,
+            };
+            Some((name.clone(), conversion))
+        });
+        self.conversions = conversions.collect();
         self.template = Some(Arc::new(template));
         completion::prepare(&mut self.common, &variables)
     }
@@ -219,10 +235,10 @@ pub(crate) fn check_watch(cx: &Context, uri: &str) -> Result<(), RpcError> {
 pub(crate) async fn read_resource(cx: &Context) -> Result<Reply> {
     let uri = target(cx)?;
     let (resource, arguments) = find(cx, &uri).ok_or_else(|| RpcError::resource_not_found(&uri))?;
-    let work =
-        resource.common.start(cx, &Value::Object(arguments).to_string()).map_err(|problem| {
-            let missing = RpcError::resource_not_found(&uri);
-            RpcError { message: format!("{}: {problem}", missing.message), ..missing }
-        })?;
+    let arguments = serde_json::to_string(&arguments)?;
+    let work = resource.common.start(cx, &arguments).map_err(|problem| {
+        let missing = RpcError::resource_not_found(&uri);
+        RpcError { message: format!("{}: {problem}", missing.message), ..missing }
+    })?;
     resource.finish(&uri, work.await?)
 }

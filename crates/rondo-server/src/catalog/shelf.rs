@@ -2,12 +2,13 @@
 
 use std::{
     any::TypeId,
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     ops::Deref,
     sync::{Arc, OnceLock},
 };
 
 use bytes::Bytes;
+use foldhash::HashMap;
 use indexmap::IndexMap;
 use parking_lot::{Mutex, RwLock};
 use rondo_wire::{Revision, downgrade};
@@ -62,10 +63,11 @@ impl<T> Default for Shelf<T> {
 }
 
 impl<T: Entry> Shelf<T> {
-    pub(super) fn insert(&self, entry: T) -> bool {
+    /// Gives the entry back if its key is taken.
+    pub(super) fn insert(&self, entry: T) -> Option<T> {
         let mut contents = self.0.write();
         if contents.slots.contains_key(entry.key()) {
-            return false;
+            return Some(entry);
         }
         contents.last_place += 1;
         contents.selective += usize::from(entry.common().visibility.is_some());
@@ -73,7 +75,7 @@ impl<T: Entry> Shelf<T> {
         let item =
             Arc::new(Item { entry, place: contents.last_place, encoded: Default::default() });
         contents.slots.insert(item.key().into(), Slot { item, enabled: true });
-        true
+        None
     }
 
     pub(super) fn remove(&self, key: &str) -> bool {

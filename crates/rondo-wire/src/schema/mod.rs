@@ -33,7 +33,7 @@ pub struct Schema(Arc<Inner>);
 struct Inner {
     value: OnceLock<Value>,
     text: OnceLock<RawJson>,
-    validator: OnceLock<Result<Validator<JsonText>, SchemaError>>,
+    validator: OnceLock<Result<Box<Validator<JsonText>>, SchemaError>>,
     as_form: OnceLock<Result<(), SchemaError>>,
 }
 
@@ -126,9 +126,10 @@ impl Schema {
                 .should_validate_formats(true)
                 .with_pattern_options(PatternOptions::regex())
                 .build(self.as_value())
+                .map(Box::new)
                 .map_err(|error| SchemaError(format!("invalid schema: {}", describe(&error))))
         };
-        self.0.validator.get_or_init(build).as_ref()
+        self.0.validator.get_or_init(build).as_deref()
     }
 }
 
