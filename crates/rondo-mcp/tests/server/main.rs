@@ -18,6 +18,7 @@ mod in_process;
 mod jsonrpc;
 mod limits;
 mod lists;
+mod long_results;
 mod manual;
 mod mistakes;
 mod oauth;

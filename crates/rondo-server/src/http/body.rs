@@ -68,18 +68,22 @@ pub(super) async fn read<B: Body>(
 /// The body of a response from [`HttpService`](crate::HttpService).
 #[derive(Default)]
 pub struct HttpBody {
-    parts: [Bytes; 2],
+    first: Bytes,
     rest: Rest,
 }
 
-/// What follows the parts.
-#[derive(Default)]
+/// What follows the first piece.
 enum Rest {
-    #[default]
-    Nothing,
+    Pieces(std::vec::IntoIter<Bytes>),
     Events(Box<Events>),
     /// Events that are taken to be written by other means.
     Elsewhere,
+}
+
+impl Default for Rest {
+    fn default() -> Self {
+        Self::Pieces(Default::default())
+    }
 }
 
 /// The events of one response. Dropping it is how the client hangs up.
@@ -128,12 +132,16 @@ impl Drop for Events {
 }
 
 impl HttpBody {
-    pub(super) fn whole(start: impl Into<Bytes>, rest: Option<Bytes>) -> Self {
-        Self { parts: [start.into(), rest.unwrap_or_default()], rest: Rest::Nothing }
+    pub(super) fn whole(all: impl Into<Bytes>) -> Self {
+        Self::pieces(all, Vec::new())
+    }
+
+    pub(super) fn pieces(first: impl Into<Bytes>, rest: Vec<Bytes>) -> Self {
+        Self { first: first.into(), rest: Rest::Pieces(rest.into_iter()) }
     }
 
     pub(super) fn stream(first: Bytes, events: Events) -> Self {
-        Self { parts: [first, Bytes::new()], rest: Rest::Events(Box::new(events)) }
+        Self { first, rest: Rest::Events(Box::new(events)) }
     }
 
     /// Takes a stream that has no end in sight. What is left in its place never yields.
@@ -152,13 +160,12 @@ impl Body for HttpBody {
         mut self: Pin<&mut Self>,
         task: &mut task::Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, !>>> {
-        let data = match self.parts.iter_mut().find(|part| !part.is_empty()) {
-            Some(part) => Some(std::mem::take(part)),
-            None => match &mut self.rest {
-                Rest::Nothing => None,
-                Rest::Events(events) => ready!(events.poll_next(task)),
-                Rest::Elsewhere => return Poll::Pending,
-            },
+        let first = std::mem::take(&mut self.first);
+        let data = match &mut self.rest {
+            _ if !first.is_empty() => Some(first),
+            Rest::Pieces(pieces) => pieces.next(),
+            Rest::Events(events) => ready!(events.poll_next(task)),
+            Rest::Elsewhere => return Poll::Pending,
         };
         Poll::Ready(data.map(|data| Ok(Frame::data(data))))
     }
@@ -168,12 +175,11 @@ impl Body for HttpBody {
     }
 
     fn size_hint(&self) -> SizeHint {
-        match self.rest {
-            Rest::Nothing => {
-                SizeHint::with_exact(self.parts.iter().map(|part| part.len() as u64).sum())
-            }
-            _ => SizeHint::new(),
-        }
+        let rest: usize = match &self.rest {
+            Rest::Pieces(pieces) => pieces.as_slice().iter().map(Bytes::len).sum(),
+            Rest::Events(_) | Rest::Elsewhere => return SizeHint::new(),
+        };
+        SizeHint::with_exact((self.first.len() + rest) as u64)
     }
 }
 

@@ -185,18 +185,18 @@ impl Endpoint {
                 settle(None);
                 return Err(Refusal::from(error).with_id(Some(id)));
             }
-            Started::Done(answer) => {
+            Started::Done(mut answer) => {
                 settle(Some(&answer));
-                Whole::from(&answer).into_response(accepts, answer.cx.0.origin.outbox.get())
+                Whole::from(&mut answer).into_response(accepts, answer.cx.0.origin.outbox.get())
             }
             Started::Running(running) => {
                 let pending = Pending::new(&running.cx.0.origin);
                 // Before 2026-07-28, a lost connection does not cancel its call.
                 let cancels = running.cx.revision().is_modern().then(|| running.cx.clone());
                 let finish = pending.clone();
-                running.spawn(|answer| {
+                running.spawn(|mut answer| {
                     settle(answer.as_ref());
-                    finish.finish(answer.as_ref().map(Whole::from).unwrap_or_default())
+                    finish.finish(answer.as_mut().map(Whole::from).unwrap_or_default())
                 });
                 Box::pin(pending.respond(accepts, self.engine.limits(), cancels)).await
             }

@@ -12,7 +12,7 @@ impl Endpoint {
     pub(super) fn metadata<B>(&self, request: &Request<B>) -> Option<Response> {
         let document = self.engine.server.gate.as_ref()?.metadata(request.uri().path())?;
         let mut response = match *request.method() {
-            Method::GET | Method::HEAD => Response::new(HttpBody::whole(document.clone(), None)),
+            Method::GET | Method::HEAD => Response::new(HttpBody::whole(document.clone())),
             Method::OPTIONS => preflight(request.headers()),
             _ => return None,
         };

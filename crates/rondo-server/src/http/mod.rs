@@ -3,6 +3,7 @@
 mod arriving;
 mod body;
 mod buffer;
+mod bulk;
 mod endpoint;
 mod guard;
 mod lasting;

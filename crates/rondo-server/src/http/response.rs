@@ -10,6 +10,7 @@ use rondo_wire::{Malformed, RequestId, RpcError, encode, oauth::Challenge};
 use super::{
     body::{Events, HttpBody},
     buffer::Buffer,
+    bulk::Bulk,
     guard::Accepts,
 };
 use crate::{
@@ -20,6 +21,8 @@ use crate::{
 };
 
 pub(super) type Response = http::Response<HttpBody>;
+
+const USUAL_HEADERS: usize = 12;
 
 /// A request that did not run.
 pub(crate) struct Refusal {
@@ -49,7 +52,7 @@ impl Refusal {
         let whole = Whole {
             status: self.status,
             start: Buffer(json),
-            rest: None,
+            rest: Vec::new(),
             challenge: self.challenge,
         };
         let mut response = whole.into_json();
@@ -76,17 +79,17 @@ impl From<Malformed> for Refusal {
     }
 }
 
-/// The last message of a response, in one or two pieces. It is empty if there is none.
+/// The last message of a response, in pieces. It is empty if there is none.
 #[derive(Default)]
 pub(super) struct Whole {
     status: StatusCode,
     start: Buffer,
-    rest: Option<Bytes>,
+    rest: Vec<Bytes>,
     challenge: Option<Box<str>>,
 }
 
-impl From<&Answer> for Whole {
-    fn from(answer: &Answer) -> Self {
+impl From<&mut Answer> for Whole {
+    fn from(answer: &mut Answer) -> Self {
         let modern = answer.cx.revision().is_modern();
         let status = match answer.result.as_ref().err().map(|error| error.code) {
             Some(RpcError::OVERLOADED) => StatusCode::SERVICE_UNAVAILABLE,
@@ -100,7 +103,11 @@ impl From<&Answer> for Whole {
             _ => StatusCode::OK,
         };
         let mut start = Buffer::take();
-        let rest = answer.write_start(&mut start.0).cloned();
+        let bulk = answer.result.as_mut().map(|reply| Bulk::take_from(&mut reply.body));
+        let bulk = bulk.unwrap_or_default();
+        let end = answer.write_start(&mut start.0).cloned();
+        let mut rest = bulk.put_back(&mut start.0);
+        rest.extend(end);
         let challenge =
             (status == StatusCode::FORBIDDEN).then(|| step_up(answer).to_string().into());
         Self { status, start, rest, challenge }
@@ -143,17 +150,19 @@ impl Whole {
             };
         }
         Framing::Events.frame(&mut events, |out| self.write(out));
-        event_stream(HttpBody::whole(events, None))
+        event_stream(HttpBody::whole(events))
     }
 
     fn write(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.start.0);
-        out.extend_from_slice(self.rest.as_deref().unwrap_or_default());
+        self.rest.iter().for_each(|piece| out.extend_from_slice(piece));
     }
 
     fn into_json(self) -> Response {
-        let mut response = Response::new(HttpBody::whole(self.start, self.rest));
+        let mut response = Response::new(HttpBody::pieces(self.start, self.rest));
         *response.status_mut() = self.status;
+        // hyper reads the connection's next request into this map, which would have to grow.
+        response.headers_mut().reserve(USUAL_HEADERS);
         response
             .headers_mut()
             .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));

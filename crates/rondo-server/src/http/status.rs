@@ -58,7 +58,7 @@ impl super::HttpService {
 }
 
 fn text(content_type: &'static str, body: String) -> Response {
-    let mut response = Response::new(HttpBody::whole(body, None));
+    let mut response = Response::new(HttpBody::whole(body));
     let headers = response.headers_mut();
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
