@@ -3,6 +3,12 @@
 use std::{
     fmt::Write as _,
     io::{self, IsTerminal, Write},
+    sync::{
+        atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc::{self, RecvTimeoutError},
+    },
+    thread,
+    time::Duration,
 };
 
 use console::{Alignment, Term, measure_text_width, pad_str, truncate_str};
@@ -12,6 +18,8 @@ use crate::{
     failure::{Failure, Result},
     progress,
 };
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// Control codes, and the marks that make text read in another order than it has.
 fn is_unsafe(c: char) -> bool {
@@ -43,15 +51,32 @@ pub(crate) fn one_line(text: &str) -> String {
     clean(&text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
+/// From now on, output that nobody reads is not waited for.
+pub(crate) fn interrupt() {
+    INTERRUPTED.store(true, Relaxed);
+}
+
 /// Prints text to standard output with no line end of its own.
 pub(crate) fn text(text: &str) -> Result {
-    let mut out = io::stdout().lock();
-    progress::hidden(|| out.write_all(clean(text).as_bytes()).and_then(|()| out.flush())).map_err(
-        |error| match error.kind() {
-            io::ErrorKind::BrokenPipe => Failure::CLOSED_PIPE,
-            _ => Failure::other(format!("cannot write the output: {error}")),
-        },
-    )
+    let (text, (done, written)) = (clean(text), mpsc::channel());
+    // A write that waits for its reader cannot be cancelled, so it has a thread to wait on.
+    let write = move || {
+        let mut out = io::stdout().lock();
+        done.send(out.write_all(text.as_bytes()).and_then(|()| out.flush())).ok();
+    };
+    let written = progress::hidden(|| {
+        thread::spawn(write);
+        loop {
+            match written.recv_timeout(Duration::from_millis(100)) {
+                Err(RecvTimeoutError::Timeout) if !INTERRUPTED.load(Relaxed) => {}
+                written => break written.map_err(|_| Failure::INTERRUPTED),
+            }
+        }
+    });
+    written?.map_err(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => Failure::CLOSED_PIPE,
+        _ => Failure::other(format!("cannot write the output: {error}")),
+    })
 }
 
 /// Prints text to standard output, and ends its last line.

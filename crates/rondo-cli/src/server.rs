@@ -12,7 +12,7 @@ use rondo_mcp::{
 
 use crate::{
     failure::{Failure, Result},
-    output::{note, one_line},
+    output::{self, note, one_line},
     progress,
 };
 
@@ -155,9 +155,14 @@ impl ServerArgs {
         work: impl AsyncFnOnce(&Client) -> Result,
     ) -> Result {
         let client = self.connect(builder).await?;
+        // On a task of its own, since `work` may be waiting for its output to be read.
+        let interrupted = tokio::spawn(async {
+            interruption().await;
+            output::interrupt();
+        });
         let outcome = tokio::select! {
             outcome = work(&client) => outcome,
-            () = interruption() => Err(Failure::INTERRUPTED),
+            _ = interrupted => Err(Failure::INTERRUPTED),
         };
         progress::clear();
         client.close().await;

@@ -92,6 +92,26 @@ fn headers_are_sent_and_a_proxy_is_used_except_for_loopback() {
 
 #[cfg(unix)]
 #[test]
+fn a_signal_ends_a_command_whose_output_nobody_reads() {
+    use std::io::Read;
+
+    use rustix::process::{Pid, Signal, kill_process};
+    let long = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&long, "x".repeat(2 << 20)).unwrap();
+    let argument = format!("s=@{}", long.path().display());
+    for signal in [Signal::INT, Signal::TERM] {
+        let (mut reader, writer) = std::io::pipe().unwrap();
+        let mut command = Server::unruly().command(&["call", "arguments", &argument]);
+        let mut rondo = Process::spawn(command.stdout(writer));
+        drop(command);
+        reader.read_exact(&mut [0]).unwrap();
+        kill_process(Pid::from_child(&rondo), signal).unwrap();
+        assert_eq!(rondo.exit_status().code(), Some(130));
+    }
+}
+
+#[cfg(unix)]
+#[test]
 fn no_child_outlives_the_command_however_it_ends() {
     use rustix::process::{Pid, Signal, kill_process};
     for signal in [Signal::INT, Signal::TERM, Signal::KILL] {
