@@ -53,13 +53,15 @@ impl Error {
                 false
             }
             Self::Http { status, .. } => !(400..500).contains(status),
+            // An old server may mean anything by the codes of 2026-07-28, but would not add this.
+            Self::Rpc(error) if error.code == RpcError::UNSUPPORTED_VERSION => {
+                error.data.as_ref().is_none_or(|data| !data["supported"].is_array())
+            }
             Self::Rpc(error) => !matches!(
                 error.code,
                 RpcError::PARSE_ERROR
                     | RpcError::INVALID_REQUEST
                     | RpcError::METHOD_NOT_FOUND
-                    | RpcError::HEADER_MISMATCH
-                    | RpcError::UNSUPPORTED_VERSION
                     | RpcError::OVERLOADED
             ),
             _ => true,

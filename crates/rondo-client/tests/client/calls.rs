@@ -338,8 +338,19 @@ async fn an_error_of_an_old_server_never_passes_for_a_call_that_did_not_run() {
     peer.send(error(&json!(null), -32600)).await;
     assert!(call.await.unwrap().unwrap_err().may_have_run());
 
-    let call = spawn(client.call("t", ()));
-    let request = peer.expect("tools/call").await;
-    peer.send(error(&request["id"], -32020)).await;
-    assert_matches!(call.await.unwrap(), Err(Error::Rpc(_)));
+    for code in [-32020, -32022] {
+        let call = spawn(client.call("t", ()));
+        let request = peer.expect("tools/call").await;
+        peer.send(error(&request["id"], code)).await;
+        assert_matches!(call.await.unwrap(), Err(error @ Error::Rpc(_)) if error.may_have_run());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_refused_for_its_revision_did_not_run() {
+    let (mut peer, client) = Peer::modern(Client::builder()).await;
+    let data = json!({ "supported": ["2030-01-01"], "requested": "2026-07-28" });
+    let refusing =
+        peer.refuse("tools/call", json!({ "code": -32022, "message": "no", "data": data }));
+    assert!(!tokio::join!(client.call("t", ()), refusing).0.unwrap_err().may_have_run());
 }
