@@ -1,9 +1,13 @@
 //! The whole contract. Sessions and HTTP/2 need no flag: Rondo always serves them.
 
+use std::sync::LazyLock;
+
 use axum::serve::ListenerExt;
 use rondo_bench::{Confirmation, count};
-use rondo_mcp::model::{Change, Content};
-use rondo_mcp::{Context, Resource, Result, Server, prompt, tool};
+use rondo_mcp::model::{Change, Content, Form, Question, ToolResult};
+use rondo_mcp::{
+    Context, InputRequired, Reply, Resource, Result, Schema, Server, json, prompt, tool,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::net::TcpListener;
@@ -56,6 +60,31 @@ async fn survey(cx: &Context, n: u32) -> Result<String> {
     Ok(format!("{confirmed} confirmed"))
 }
 
+/// Ask n questions, and keep the answers by hand
+#[tool]
+async fn tally(cx: &Context, n: u32) -> Result<Reply> {
+    static FORM: LazyLock<Schema> = LazyLock::new(|| {
+        json!({"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]})
+            .into()
+    });
+    #[derive(Deserialize)]
+    struct Answer {
+        content: Confirmation,
+    }
+    let is_ok = || cx.input_response("confirm").is_some_and(|it: Answer| it.content.ok);
+    let answers = cx.request_state().map(|before: String| before + if is_ok() { "y" } else { "n" });
+    let answers = answers.unwrap_or_default();
+    if answers.len() < n as usize {
+        let form = Form::new(format!("Confirm {}?", answers.len() + 1), FORM.clone());
+        return Ok(InputRequired::new()
+            .question("confirm", Question::Form(form))
+            .state(&answers)?
+            .into());
+    }
+    let text = format!("{} confirmed", answers.matches('y').count());
+    Ok(ToolResult::new([Content::text(text)]).into())
+}
+
 /// Ask for a review
 #[prompt]
 async fn review(language: String, code: String) -> String {
@@ -92,6 +121,7 @@ fn main() -> Result<()> {
         .tool(sum::tool())
         .tool(touch::tool())
         .tool(survey::tool())
+        .tool(tally::tool())
         .prompt(review::prompt());
     let mut server = (0..count("--templates")?).map(items).fold(server, Server::resource);
     if let Some((issuer, resource)) = value("--issuer").zip(value("--resource")) {

@@ -97,8 +97,8 @@ pub fn confirm() -> Call {
     Call { asks: true, ..call }
 }
 
-pub fn survey(questions: usize) -> Call {
-    let call = Call::text_tool("survey", json!({"n": questions}), format!("{questions} confirmed"));
+pub fn survey(tool: &str, questions: usize) -> Call {
+    let call = Call::text_tool(tool, json!({"n": questions}), format!("{questions} confirmed"));
     Call { asks: true, ..call }
 }
 

@@ -68,8 +68,10 @@ fn measure(run: &Run, workload: &str, scale: usize) -> Value {
         "list-large" => list(10_000 * scale).connections(2).run(run),
         "cold-large" => footprint::cold_start(run, &format!("--tools {}", 10_000 * scale)),
         "fanout" => listeners::fan_out(run, 10_000 * scale),
+        "fanout-http2" => http2::fan_out(run, 10_000 * scale),
         "token" => add().token(std::env::var("BENCH_TOKEN").ok()).run(run),
-        "rounds" => Load::of(calls::survey(10 * scale)).run(run),
+        "rounds" => Load::of(calls::survey("survey", 10 * scale)).run(run),
+        "rounds-by-hand" => Load::of(calls::survey("tally", 10 * scale)).run(run),
 
         "relay-add" => relayed(calls::add()).run(run),
         "relay-image" => relayed(calls::image((768 << 10) * scale)).run(run),

@@ -59,6 +59,16 @@ impl Server {
         }
         Ok(text(format!("{} confirmed", answers.iter().filter(|ok| **ok == 1).count())))
     }
+
+    #[tool(description = "Ask n questions, and keep the answers by hand")]
+    fn tally(
+        &self,
+        count: Parameters<Count>,
+        state: RequestState,
+        answer: InputResponses,
+    ) -> Result<CallToolResponse, ErrorData> {
+        self.survey(count, state, answer)
+    }
 }
 
 #[prompt_router(vis = "pub")]
