@@ -157,9 +157,10 @@ fn unescape_with(simd: impl Simd, json: &str) -> Option<String> {
             append::<BLOCK>(&mut out, &window[from..], end - from);
         }
         from = from.saturating_sub(BLOCK);
-        if at + end == bytes.len() || out.len() >= PIECE && json.is_char_boundary(at + end) {
-            text.push_str(simdutf8::basic::from_utf8(&out).ok()?);
-            out.clear();
+        if out.len() >= PIECE || at + end == bytes.len() {
+            let whole = out.len() - (at + end - json.floor_char_boundary(at + end));
+            text += simdutf8::basic::from_utf8(&out[..whole]).expect("it ends between characters");
+            out.drain(..whole);
         }
     }
     Some(text)

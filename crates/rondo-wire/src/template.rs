@@ -12,7 +12,7 @@ use crate::JsonObject;
 #[derive(Debug)]
 pub struct UriTemplate {
     text: String,
-    /// Matches what is between the prefix and the query, with one group for each of `path`.
+    /// Matches what follows the prefix, with one group for each of `path` and one for the query.
     pattern: String,
     regex: OnceLock<Option<Regex>>,
     path: Vec<Variable>,
