@@ -50,6 +50,27 @@ async fn state_is_good_for_one_user_method_name_and_set_of_arguments() {
     assert_eq!(text(&send("ann", retry(reordered, &state)).await), "true");
 }
 
+/// While replicas are upgraded one by one, each gets state that another version has sealed.
+#[tokio::test]
+async fn state_from_an_earlier_build_opens_and_names_its_call_alike() {
+    #[tool]
+    async fn key(cx: &Context) -> Result<String> {
+        cx.ask::<Confirm>("confirm", "Sure?").await?;
+        cx.step("key", |key| async { Ok(key) }).await
+    }
+    // It expires in the year 2299.
+    const STATE: &str = "\
+        AihFfGpAQk68oLy4H5oeWp7RCIG-C8OEMPkeuFqusjVvkF67hV0xYTkHCnjHUUo53JaNo6lAj4GvdnPqdg-SQaki\
+        n7_fwVv9fkgyQmEuJ0iJZyIfXK2C2zQC3NoObLdiPiDZWuyRi_80FXKG9BMadn9xTn-rJ9lf5u_QDk2yuIeorBTd\
+        ToYMPTvkv-Moc0I";
+    let server = rondo_mcp::Server::new("keys", "1").tool(key::tool()).state_keys([[7; 32]]);
+    let http = with_users(server.at_least_once_steps()).await;
+    let request = call(1, "key", json!({ "z": 10, "a": { "y": "é\n", "b": null }, "m": true }));
+    let (_, response) =
+        http.post(retry(request, &json!(STATE))).header("x-user", "ann").outcome().await;
+    assert_eq!(text(&response), "EGgwYPm9JmuJQLT_pUMxpQ");
+}
+
 #[tokio::test]
 async fn state_holds_to_what_the_arguments_mean_and_not_to_their_spelling() {
     let mut pipe = Pipe::open(Probe::default().server());
