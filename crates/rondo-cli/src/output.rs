@@ -51,31 +51,36 @@ pub(crate) fn one_line(text: &str) -> String {
     clean(&text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
-/// From now on, output that nobody reads is not waited for.
+/// From now on no data is printed, and a reader is not waited for.
 pub(crate) fn interrupt() {
     INTERRUPTED.store(true, Relaxed);
 }
 
+pub(crate) fn check_interruption() -> Result {
+    (!INTERRUPTED.load(Relaxed)).ok_or(Failure::INTERRUPTED)
+}
+
 /// Prints text to standard output with no line end of its own.
 pub(crate) fn text(text: &str) -> Result {
-    let (text, (done, written)) = (clean(text), mpsc::channel());
-    // A write that waits for its reader cannot be cancelled, so it has a thread to wait on.
-    let write = move || {
-        let mut out = io::stdout().lock();
-        done.send(out.write_all(text.as_bytes()).and_then(|()| out.flush())).ok();
-    };
-    let written = progress::hidden(|| {
-        thread::spawn(write);
-        loop {
-            match written.recv_timeout(Duration::from_millis(100)) {
-                Err(RecvTimeoutError::Timeout) if !INTERRUPTED.load(Relaxed) => {}
-                written => break written.map_err(|_| Failure::INTERRUPTED),
-            }
-        }
-    });
-    written?.map_err(|error| match error.kind() {
+    check_interruption()?;
+    write(io::stdout(), text).map_err(|error| match error.kind() {
         io::ErrorKind::BrokenPipe => Failure::CLOSED_PIPE,
         _ => Failure::other(format!("cannot write the output: {error}")),
+    })
+}
+
+/// A write that waits for its reader cannot be cancelled, so it has a thread of its own.
+fn write(mut stream: impl Write + Send + 'static, text: &str) -> io::Result<()> {
+    let (text, (done, written)) = (clean(text), mpsc::channel());
+    let write = move || done.send(stream.write_all(text.as_bytes()).and_then(|()| stream.flush()));
+    progress::hidden(|| {
+        thread::Builder::new().spawn(write)?;
+        loop {
+            match written.recv_timeout(Duration::from_millis(100)) {
+                Err(RecvTimeoutError::Timeout) if check_interruption().is_ok() => {}
+                written => return written.map_err(io::Error::other)?,
+            }
+        }
     })
 }
 
@@ -100,7 +105,7 @@ pub(crate) fn note(line: &str) {
 
 /// Prints to standard error with no line end.
 pub(crate) fn prompt(text: &str) {
-    progress::hidden(|| io::stderr().write_all(clean(text).as_bytes()).ok());
+    write(io::stderr(), text).ok();
 }
 
 /// Prints rows in columns under a heading, or separated by tabs and with none if a program reads

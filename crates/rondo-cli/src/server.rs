@@ -9,6 +9,7 @@ use rondo_mcp::{
     model::{LogLevel, LogMessage},
     wire::names::method,
 };
+use tokio::runtime;
 
 use crate::{
     failure::{Failure, Result},
@@ -155,9 +156,11 @@ impl ServerArgs {
         work: impl AsyncFnOnce(&Client) -> Result,
     ) -> Result {
         let client = self.connect(builder).await?;
-        // On a task of its own, since `work` may be waiting for its output to be read.
-        let interrupted = tokio::spawn(async {
-            interruption().await;
+        // On a runtime of its own, since every thread of this one may be waiting for a reader.
+        let watcher = runtime::Builder::new_current_thread().enable_io().build();
+        let watcher = watcher.map_err(Failure::other)?;
+        let interrupted = tokio::task::spawn_blocking(move || {
+            watcher.block_on(interruption());
             output::interrupt();
         });
         let outcome = tokio::select! {
@@ -165,6 +168,7 @@ impl ServerArgs {
             _ = interrupted => Err(Failure::INTERRUPTED),
         };
         progress::clear();
+        let outcome = output::check_interruption().and(outcome);
         client.close().await;
         outcome
     }

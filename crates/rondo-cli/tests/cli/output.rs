@@ -99,14 +99,15 @@ fn a_signal_ends_a_command_whose_output_nobody_reads() {
     let long = tempfile::NamedTempFile::new().unwrap();
     fs::write(&long, "x".repeat(2 << 20)).unwrap();
     let argument = format!("s=@{}", long.path().display());
-    for signal in [Signal::INT, Signal::TERM] {
+    // The trace goes to standard error.
+    for (signal, flag) in [(Signal::INT, "--json"), (Signal::TERM, "--trace")] {
         let (mut reader, writer) = std::io::pipe().unwrap();
-        let mut command = Server::unruly().command(&["call", "arguments", &argument]);
-        let mut rondo = Process::spawn(command.stdout(writer));
+        let mut command = Server::unruly().command(&["call", "arguments", &argument, flag]);
+        let mut rondo = Process::spawn(command.stderr(writer.try_clone().unwrap()).stdout(writer));
         drop(command);
-        reader.read_exact(&mut [0]).unwrap();
+        reader.read_exact(&mut vec![0; 100_000]).unwrap();
         kill_process(Pid::from_child(&rondo), signal).unwrap();
-        assert_eq!(rondo.exit_status().code(), Some(130));
+        assert_eq!(rondo.exit_status().code(), Some(130), "{flag}");
     }
 }
 
