@@ -53,19 +53,26 @@ impl Error {
                 false
             }
             Self::Http { status, .. } => !(400..500).contains(status),
-            // An old server may mean anything by the codes of 2026-07-28, but would not add this.
-            Self::Rpc(error) if error.code == RpcError::UNSUPPORTED_VERSION => {
-                error.data.as_ref().is_none_or(|data| !data["supported"].is_array())
-            }
             Self::Rpc(error) => !matches!(
                 error.code,
                 RpcError::PARSE_ERROR
                     | RpcError::INVALID_REQUEST
                     | RpcError::METHOD_NOT_FOUND
+                    | RpcError::HEADER_MISMATCH
+                    | RpcError::UNSUPPORTED_VERSION
                     | RpcError::OVERLOADED
             ),
             _ => true,
         }
+    }
+
+    /// Before 2026-07-28 these codes were a server's own, so they must not say that it did not run.
+    pub(crate) fn of_old_server(self) -> Self {
+        if self.has_code(RpcError::HEADER_MISMATCH) || self.has_code(RpcError::UNSUPPORTED_VERSION)
+        {
+            return Self::Protocol(format!("the server failed: {}", excerpt(&self.to_string())));
+        }
+        self
     }
 
     pub(crate) fn unreadable(what: &str, cause: impl fmt::Display) -> Self {

@@ -233,7 +233,6 @@ impl Call {
             let mirrored = tool.as_ref().map_or(&[][..], |tool| &tool.mirrored);
             match self.send_on(&session, mirrored).await {
                 Err(Error::SessionLost) if new_session => new_session = false,
-                // For an earlier revision the code is the server's own, and may mean anything.
                 Err(error)
                     if error.has_code(RpcError::HEADER_MISMATCH)
                         && new_headers
@@ -269,7 +268,7 @@ impl Call {
             error = watch.expiry(self.timeout, self.idle_timeout) => Err(error),
         };
         traced.end(&outcome);
-        outcome
+        outcome.map_err(|error| if is_modern { error } else { error.of_old_server() })
     }
 
     fn write_meta(

@@ -342,7 +342,8 @@ async fn an_error_of_an_old_server_never_passes_for_a_call_that_did_not_run() {
         let call = spawn(client.call("t", ()));
         let request = peer.expect("tools/call").await;
         peer.send(error(&request["id"], code)).await;
-        assert_matches!(call.await.unwrap(), Err(error @ Error::Rpc(_)) if error.may_have_run());
+        let error = call.await.unwrap().unwrap_err();
+        assert!(error.may_have_run() && error.to_string().contains(&format!("no ({code})")));
     }
 }
 
