@@ -45,7 +45,8 @@ pub fn measure(run: &Run, streams: usize) -> Value {
 pub fn fan_out(run: &Run, count: usize) -> Value {
     let (server, address) = Server::on_http(run, "--http2", ONE_CORE);
     let (runtime, touch) = (runtime(), RefCell::new(Exchange::new(calls::touch())));
-    let mut streams = runtime.block_on(open_listeners(address, count));
+    let opened = async { tokio::time::timeout(PATIENCE, open_listeners(address, count)).await };
+    let mut streams = runtime.block_on(opened).expect("a listener was not acknowledged");
     let control = runtime.block_on(connect(address));
 
     let mut bytes = 0;

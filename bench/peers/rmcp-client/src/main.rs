@@ -3,7 +3,7 @@
 #[path = "../../../src/bin/bench-client/load.rs"]
 mod load;
 
-use load::{Plan, ROWS, Rows};
+use load::{Plan, Rows};
 use rmcp::{
     model::{CallToolRequestParams, ProtocolVersion},
     service::{ClientLifecycleMode, ClientServiceExt},
@@ -38,14 +38,14 @@ async fn main() {
         ().serve_with_lifecycle(child.expect("a child"), modern).await
     };
     let client = client.expect("a connection");
-    let (shared, wants_rows) = (client.peer().clone(), plan.wants_rows);
+    let (shared, count) = (client.peer().clone(), plan.rows);
     plan.measure(move |n| {
         let peer = shared.clone();
         async move {
-            if wants_rows {
-                let result = peer.call_tool(request("rows", json!({ "n": ROWS }))).await;
+            if count > 0 {
+                let result = peer.call_tool(request("rows", json!({ "n": count }))).await;
                 let rows = result.expect("a result").structured_content.expect("structured output");
-                serde_json::from_value::<Rows>(rows).expect("rows").check();
+                serde_json::from_value::<Rows>(rows).expect("rows").check(count);
             } else {
                 let result = peer.call_tool(request("add", json!({ "a": n, "b": 0.5 }))).await;
                 let sum =

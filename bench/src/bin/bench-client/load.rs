@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 
 const WARM_UP: Duration = Duration::from_millis(300);
-pub(crate) const ROWS: usize = 1000;
 
-/// `TOOL IN_FLIGHT SECONDS SERVER`, where the server is a URL or a program.
+/// `ROWS IN_FLIGHT SECONDS SERVER`, where the server is a URL or a program.
 pub(crate) struct Plan {
-    pub(crate) wants_rows: bool,
+    /// With none, the tool is `add`.
+    pub(crate) rows: usize,
     in_flight: usize,
     length: Duration,
     pub(crate) server: String,
@@ -31,21 +31,22 @@ struct Row {
 }
 
 impl Rows {
-    pub(crate) fn check(&self) {
-        let Row { id, name, email, score, active, tags } = &self.rows[ROWS - 1];
-        assert_eq!((*id, &**name, &**email), (999, "row-999", "user999@example.com"));
-        assert_eq!((*score, *active, tags.len()), (999.25, false, 2));
+    pub(crate) fn check(&self, count: usize) {
+        let Row { id, name, email, score, active, tags } = &self.rows[count - 1];
+        assert_eq!((*id + 1, self.rows.len(), tags.len()), (count, count, 2));
+        assert_eq!([name, email], [&format!("row-{id}"), &format!("user{id}@example.com")]);
+        assert_eq!((*score, *active), (*id as f64 + 0.25, id % 2 == 0));
     }
 }
 
 impl Plan {
     pub(crate) fn from_arguments() -> Self {
         let arguments: Vec<_> = std::env::args().skip(1).collect();
-        let [tool, in_flight, seconds, server] = &arguments[..] else {
-            panic!("the arguments are: add|rows IN_FLIGHT SECONDS URL|PROGRAM");
+        let [rows, in_flight, seconds, server] = &arguments[..] else {
+            panic!("the arguments are: ROWS IN_FLIGHT SECONDS URL|PROGRAM");
         };
         Self {
-            wants_rows: tool == "rows",
+            rows: rows.parse().expect("a count"),
             in_flight: in_flight.parse().expect("a count"),
             length: Duration::from_secs_f64(seconds.parse().expect("seconds")),
             server: server.clone(),

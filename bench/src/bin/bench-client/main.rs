@@ -2,7 +2,7 @@
 
 mod load;
 
-use load::{Plan, ROWS, Rows};
+use load::{Plan, Rows};
 use rondo_mcp::{
     Revision,
     client::{Client, Command, Target},
@@ -18,13 +18,13 @@ async fn main() {
     };
     let client = Client::connect(target).await.expect("a connection");
     assert_eq!(client.server().revision, Revision::LATEST);
-    let (shared, wants_rows) = (client.clone(), plan.wants_rows);
+    let (shared, count) = (client.clone(), plan.rows);
     plan.measure(move |n| {
         let client = shared.clone();
         async move {
-            if wants_rows {
-                let result = client.call("rows", json!({ "n": ROWS })).await.expect("a result");
-                result.decode::<Rows>().expect("rows").check();
+            if count > 0 {
+                let result = client.call("rows", json!({ "n": count })).await.expect("a result");
+                result.decode::<Rows>().expect("rows").check(count);
             } else {
                 let result = client.call("add", json!({ "a": n, "b": 0.5 })).await;
                 let sum = result.expect("a result").content[0].as_text().expect("text").parse();
