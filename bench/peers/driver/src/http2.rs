@@ -128,7 +128,9 @@ struct Client {
 async fn connect(address: SocketAddr) -> Client {
     let socket = tokio::net::TcpStream::connect(address).await.expect("cannot connect");
     socket.set_nodelay(true).unwrap();
-    let (requests, connection) = h2::client::handshake(socket).await.expect("no HTTP/2");
+    // Heartbeats pile up unread while the other listeners are opened.
+    let handshake = h2::client::Builder::new().data_frame_budget(1 << 20).handshake(socket);
+    let (requests, connection) = handshake.await.expect("no HTTP/2");
     tokio::spawn(connection);
     Client { requests, uri: format!("http://{address}/mcp").parse().unwrap() }
 }
