@@ -13,7 +13,7 @@ pub struct NoArgs {}
 #[derive(Clone)]
 pub(crate) struct Rules {
     pub(crate) schema: Schema,
-    /// The schema says no more than the types of primitive fields do, so whatever decodes is valid.
+    /// The fields are primitives, and whatever decodes is valid.
     pub(crate) primitive: bool,
 }
 

@@ -258,6 +258,30 @@ async fn an_extension_brings_its_own_methods_and_notifications() {
     assert_eq!(probe.count("com.example/hint"), 1);
 }
 
+#[tokio::test]
+async fn a_templates_variables_are_held_to_what_only_the_schema_says() {
+    #[derive(Deserialize, JsonSchema)]
+    struct Short {
+        #[schemars(length(max = 2))]
+        id: String,
+    }
+    #[derive(Deserialize, JsonSchema)]
+    struct Needed {
+        #[schemars(required)]
+        id: Option<String>,
+    }
+    let server = Server::new("templates", "1")
+        .resource(Resource::new("short://{id}", "short", async |_, Short { id }| id))
+        .resource(Resource::new("needed://a{?id}", "needed", async |_, Needed { id }| {
+            id.unwrap_or_default()
+        }));
+    let client = crate::probe::newest(server).await;
+    for (fits, misfit) in [("short://ab", "short://abc"), ("needed://a?id=ab", "needed://a")] {
+        assert_eq!(client.read(fits).await.unwrap().contents[0].text.as_deref(), Some("ab"));
+        assert_fails(client.read(misfit).await, -32602, "`id`");
+    }
+}
+
 #[test]
 fn a_bad_entry_is_refused_with_its_cause() {
     #[derive(Deserialize, JsonSchema)]

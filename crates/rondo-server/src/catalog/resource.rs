@@ -117,6 +117,21 @@ impl Resource {
         Some(values)
     }
 
+    /// Whether any match fits the schema: it asks only for strings, and needs none that a URI can
+    /// leave out.
+    fn always_fits(&self) -> bool {
+        let has_only = |schema: &Value, keywords: &[&str]| {
+            schema.as_object().is_some_and(|all| all.keys().all(|key| keywords.contains(&&**key)))
+        };
+        has_only(self.common.rules.schema.as_value(), &["type", "properties", "required"])
+            && self.common.properties().all(|(name, property)| {
+                let is_always_given = self.info.uri.contains(&format!("{{{name}}}"));
+                property["type"] == "string"
+                    && has_only(property, &["type", "description"])
+                    && (is_always_given || !self.common.is_required(name))
+            })
+    }
+
     /// Fills in what the handler left to us.
     fn finish(&self, uri: &str, mut reply: Reply) -> Result<Reply> {
         let Body::Read(read) = &mut reply.body else { return Ok(reply) };
@@ -194,6 +209,7 @@ impl Entry for Resource {
             Some((name.clone(), conversion))
         });
         self.conversions = conversions.collect();
+        self.common.rules.primitive |= self.always_fits();
         self.template = Some(Arc::new(template));
         completion::prepare(&mut self.common, &variables)
     }
