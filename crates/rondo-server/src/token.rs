@@ -17,12 +17,7 @@ pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
 
 /// 128 bits that nobody can guess, as text that is safe in a header or a URL.
 pub(crate) fn random() -> String {
-    name(&random_bytes())
-}
-
-/// 128 bits as hex digits.
-pub(crate) fn name(bits: &[u8; 16]) -> String {
-    format!("{:032x}", u128::from_be_bytes(*bits))
+    hex::encode(random_bytes::<16>())
 }
 
 /// A 128-bit digest of several parts, as text that is safe in a header or a URL.

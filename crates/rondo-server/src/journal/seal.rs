@@ -63,7 +63,7 @@ impl Sealer {
         }
         if journal.id.is_empty() {
             // Every arrival of this round must name the call alike.
-            journal.id = token::name(&std::array::from_fn(|at| nonce[at]));
+            journal.id = hex::encode(&nonce[..16]);
         }
         Ok(journal)
     }
@@ -152,12 +152,10 @@ fn parse_keys(keys: &str) -> Result<Vec<[u8; 32]>, SetupError> {
 pub(crate) fn binding(cx: &Context) -> Vec<u8> {
     let (server, params) = (&cx.engine().server.info.name, cx.params());
     let mut binding = Vec::with_capacity(128 + params.arguments().len());
-    let (owner, target) = (caller::owner(cx.caller()), cx.target());
-    let names = [Some(&**server), Some(&owner), Some(params.method()), target.as_deref()];
-    encode::array(&mut binding, names, |out, name| match name {
-        Some(name) => encode::string(out, name),
-        None => out.extend_from_slice(b"null"),
-    });
+    encode::value(
+        &mut binding,
+        &(server, caller::owner(cx.caller()), params.method(), cx.target()),
+    );
     token::write_canonical(&mut binding, params.arguments());
     binding
 }
