@@ -58,10 +58,10 @@ impl UriTemplate {
                 }
                 None => {
                     let (literal, after) = rest.split_at(rest.find('{').unwrap_or(rest.len()));
-                    template.literal(literal).map_err(refuse)?;
-                    if rest.len() == text.len() {
-                        // The prefix is quicker to compare than to match.
-                        template.pattern = "^".into();
+                    template.check_literal(literal).map_err(refuse)?;
+                    // The prefix is left out, since it is quicker to compare than to match.
+                    if rest.len() < text.len() {
+                        template.pattern += &regex::escape(literal);
                     }
                     after
                 }
@@ -122,14 +122,13 @@ impl UriTemplate {
         Some(values)
     }
 
-    fn literal(&mut self, literal: &str) -> Result<(), &'static str> {
+    fn check_literal(&self, literal: &str) -> Result<(), &'static str> {
         if !self.query.is_empty() {
             return Err("the query variables must come last");
         }
         if literal.contains(|c: char| c.is_control() || " \"<>\\^`|}".contains(c)) {
             return Err("it has a character that a URI cannot have");
         }
-        self.pattern += &regex::escape(literal);
         Ok(())
     }
 
@@ -155,7 +154,7 @@ impl UriTemplate {
                 self.query.push(variable);
                 continue;
             }
-            self.literal("")?;
+            self.check_literal("")?;
             let between = regex::escape(&separator.to_string());
             let comma = if specs.len() > 1 { "," } else { "" };
             let character = format!(r"(?-u:[^\n{stops}{comma}])");
