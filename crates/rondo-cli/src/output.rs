@@ -4,6 +4,7 @@ use std::{
     fmt::Write as _,
     io::{self, IsTerminal, Write},
     sync::{
+        OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
         mpsc::{self, RecvTimeoutError},
     },
@@ -19,7 +20,8 @@ use crate::{
     progress,
 };
 
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+/// Set by the commands that end on a signal through [`interruptible`].
+static INTERRUPTED: OnceLock<AtomicBool> = OnceLock::new();
 
 /// Control codes, and the marks that make text read in another order than it has.
 fn is_unsafe(c: char) -> bool {
@@ -51,13 +53,13 @@ pub(crate) fn one_line(text: &str) -> String {
     clean(&text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
-/// From now on no data is printed, and a reader is not waited for.
-pub(crate) fn interrupt() {
-    INTERRUPTED.store(true, Relaxed);
+/// Gives a flag. Once it is raised, no data is printed and a reader is not waited for.
+pub(crate) fn interruptible() -> &'static AtomicBool {
+    INTERRUPTED.get_or_init(AtomicBool::default)
 }
 
 pub(crate) fn check_interruption() -> Result {
-    (!INTERRUPTED.load(Relaxed)).ok_or(Failure::INTERRUPTED)
+    INTERRUPTED.get().is_none_or(|flag| !flag.load(Relaxed)).ok_or(Failure::INTERRUPTED)
 }
 
 /// Prints text to standard output with no line end of its own.
@@ -69,12 +71,16 @@ pub(crate) fn text(text: &str) -> Result {
     })
 }
 
-/// A write that waits for its reader cannot be cancelled, so it has a thread of its own.
+/// A write that waits for its reader cannot be cancelled, so an interruptible one has a thread.
 fn write(mut stream: impl Write + Send + 'static, text: &str) -> io::Result<()> {
-    let (text, (done, written)) = (clean(text), mpsc::channel());
-    let write = move || done.send(stream.write_all(text.as_bytes()).and_then(|()| stream.flush()));
+    let text = clean(text);
+    let mut write = move || stream.write_all(text.as_bytes()).and_then(|()| stream.flush());
     progress::hidden(|| {
-        thread::Builder::new().spawn(write)?;
+        if INTERRUPTED.get().is_none() {
+            return write();
+        }
+        let (done, written) = mpsc::channel();
+        thread::Builder::new().spawn(move || done.send(write()))?;
         loop {
             match written.recv_timeout(Duration::from_millis(100)) {
                 Err(RecvTimeoutError::Timeout) if check_interruption().is_ok() => {}

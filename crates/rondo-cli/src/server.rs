@@ -1,6 +1,6 @@
 //! SERVER: the arguments that name a server, and connecting to it.
 
-use std::{env, ffi::OsString, path::PathBuf, time::Duration};
+use std::{env, ffi::OsString, path::PathBuf, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use clap::{ArgGroup, Args};
 use rondo_mcp::{
@@ -159,9 +159,10 @@ impl ServerArgs {
         // On a runtime of its own, since every thread of this one may be waiting for a reader.
         let watcher = runtime::Builder::new_current_thread().enable_io().build();
         let watcher = watcher.map_err(Failure::other)?;
+        let flag = output::interruptible();
         let interrupted = tokio::task::spawn_blocking(move || {
             watcher.block_on(interruption());
-            output::interrupt();
+            flag.store(true, Relaxed);
         });
         let outcome = tokio::select! {
             outcome = work(&client) => outcome,
